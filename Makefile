@@ -1,0 +1,71 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode
+TRAINER := .venv-trainer
+OLD_READER := .venv-datasets3
+TESTS := verl_assets_tests
+
+export DAGSTER_DISABLE_TELEMETRY := 1
+export HF_HUB_DISABLE_TELEMETRY := 1
+export RAY_USAGE_STATS_ENABLED := 0
+
+.PHONY: demo test lint ui integration conformance bench docs constraints
+
+demo: .venv/.core
+	$(BIN)/verl-assets build demo
+
+test: .venv/.dev
+	$(BIN)/pytest -q -n 2
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+ui: export DAGSTER_HOME ?= $(CURDIR)/.dagster
+ui: .venv/.core
+	mkdir -p "$(DAGSTER_HOME)"
+	test -e "$(DAGSTER_HOME)/dagster.yaml" || cp dagster.yaml "$(DAGSTER_HOME)/"
+	PATH="$(CURDIR)/$(BIN):$$PATH" dagster dev --workspace workspace.yaml
+
+# Needs Java 17 and Chromium.
+integration: .venv/.dev
+	$(BIN)/pytest -q $(TESTS)/integration
+
+conformance: .venv/.dev $(TRAINER)/.ready $(OLD_READER)/.ready
+	$(BIN)/pytest -q $(TESTS)/conformance
+
+bench: .venv/.dev $(TRAINER)/.ready
+	$(BIN)/python -m $(TESTS).benchmarks.run $(CASES)
+
+docs: .venv/.core
+	$(BIN)/python -m verl_assets.recipe.reference docs
+
+constraints: $(BIN)/uv
+	$(BIN)/uv pip compile --quiet --upgrade --extra dev --no-header --no-annotate \
+		--output-file constraints.txt pyproject.toml
+
+$(BIN)/uv:
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet uv
+
+.venv/.core: pyproject.toml constraints.txt | $(BIN)/uv
+	$(INSTALL) --python .venv --constraint constraints.txt --editable .
+	touch $@
+
+.venv/.dev: pyproject.toml constraints.txt | $(BIN)/uv
+	$(INSTALL) --python .venv --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+# verl and Dagster cannot share an environment. torch comes through pip, which can be
+# configured to take these large wheels from a local folder.
+$(TRAINER)/.ready: $(TESTS)/conformance/trainer-requirements.txt | $(BIN)/uv
+	$(PYTHON) -m venv $(TRAINER)
+	$(TRAINER)/bin/pip install --quiet --no-compile --constraint $< torch torchvision
+	$(INSTALL) --python $(TRAINER) --requirement $<
+	touch $@
+
+$(OLD_READER)/.ready: | $(BIN)/uv
+	$(PYTHON) -m venv --without-pip $(OLD_READER)
+	$(INSTALL) --python $(OLD_READER) datasets==3.6.0 pillow
+	touch $@

@@ -1,0 +1,3 @@
+# `make ui` copies this into its DAGSTER_HOME.
+telemetry:
+  enabled: false

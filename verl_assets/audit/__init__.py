@@ -1,0 +1,1 @@
+"""Scoring replies with the real reward function, in a child process."""

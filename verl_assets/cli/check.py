@@ -1,0 +1,39 @@
+"""`check`: printing the findings."""
+
+import json
+from collections.abc import Sequence
+
+from verl_assets.cli.terminal import say
+from verl_assets.errors import redact
+from verl_assets.inspection.files import Options, inspect_files
+
+
+def check_files(files: Sequence[str], options: Options, as_json: bool) -> bool:
+    """Returns whether there was no error."""
+    findings = inspect_files(files, options)
+    errors = sum(finding.is_error for finding in findings)
+    if as_json:
+        say(json.dumps({"ok": not errors, "findings": [finding.as_json() for finding in findings]}))
+        return not errors
+    for file in dict.fromkeys(map(redact, files)):
+        found = [finding for finding in findings if finding.file == file]
+        say(f"{file}{'' if found else ': nothing found'}", bold=True)
+        for finding in found:
+            say(f"  {finding.severity} {finding.code} ({finding.count:,}): {finding.fault}")
+            more = ", ..." if finding.count > 8 else ""
+            rows = ", ".join(map(str, finding.rows[:8])) + more if finding.rows else ""
+            details = {
+                "rows": rows,
+                "first": finding.example,
+                "verl": finding.effect,
+                "fix": finding.fix,
+            }
+            for label, text in details.items():
+                if text:
+                    say(f"    {label}: {text}")
+    say(f"\nErrors: {errors}. Warnings: {len(findings) - errors}.")
+    if not (options.reward or options.trainer_python):
+        say("The reward audit was not run: pass --trainer-python or --reward.")
+    if not options.tokenizer:
+        say("Prompt length was not checked: pass --tokenizer.")
+    return not errors

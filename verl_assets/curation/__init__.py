@@ -1,0 +1,1 @@
+"""Removing rows on purpose: duplicates, leaks, long prompts, pass rates and mixes."""

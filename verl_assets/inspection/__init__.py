@@ -1,0 +1,1 @@
+"""Checking a verl parquet file that came from anywhere."""

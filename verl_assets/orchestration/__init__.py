@@ -1,0 +1,1 @@
+"""Assets, checks, IO managers and schedules: the only package that imports Dagster."""

@@ -1,0 +1,1 @@
+"""The recipe model, and how a YAML file becomes one."""

@@ -1,0 +1,116 @@
+"""The recipe's `curate` and `mix` sections."""
+
+from typing import Any, Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from verl_assets.recipe.fields import Section, Text
+
+Action = Literal["drop", "report"]
+
+
+class Replies(Section):
+    """A file of model replies, which the recipe's reward function grades."""
+
+    path: str
+    """The file, in any format that a source can have."""
+    match: Text
+    """The field that has the same value in a source row and in its replies."""
+    reply: list[Text] = Field(min_length=1)
+    """Fields or templates that each give a reply or a list of replies."""
+
+    @field_validator("reply", mode="before")
+    @classmethod
+    def _one_or_many(cls, value: Any) -> Any:
+        return [value] if isinstance(value, str) else value
+
+
+class PassRate(Section):
+    """Keeps rows by how often a model solves them. With neither `min` nor `max`, rows that are
+    always or never solved go. A row with no rate is kept and counted."""
+
+    field: Text | None = None
+    """The field that holds the rate, from 0 to 1."""
+    replies: Replies | None = None
+    """Grades replies, where there is no such field."""
+    min: float | None = Field(default=None, ge=0, le=1)
+    """The lowest rate that is kept."""
+    max: float | None = Field(default=None, ge=0, le=1)
+    """The highest rate that is kept."""
+    splits: list[str] = Field(default_factory=lambda: ["train"])
+    """The splits to filter."""
+
+    @model_validator(mode="after")
+    def _one_origin(self) -> Self:
+        if (self.field is None) == (self.replies is None):
+            raise ValueError("needs exactly one of field and replies")
+        if self.min is not None and self.max is not None and self.min > self.max:
+            raise ValueError("min is above max")
+        return self
+
+    def keeps(self, rate: float) -> bool:
+        if self.min is None and self.max is None:
+            return 0 < rate < 1
+        return (self.min or 0) <= rate <= (1 if self.max is None else self.max)
+
+
+class Curate(Section):
+    """Removes rows on purpose. They do not count towards `max_rejected`."""
+
+    duplicates: Action | None = None
+    """Within a split, repeats of a prompt keep the first. Those that disagree on the answer all
+    go. `report` only lists them."""
+    leaks: Action | None = None
+    """Training rows that copy an evaluation row. Close variants are listed and kept."""
+    against: list[str] = Field(default_factory=list)
+    """Recipes or files that `leaks` is checked against, besides the recipe's other splits."""
+    max_prompt_tokens: int | None = Field(default=None, ge=1)
+    """Removes longer prompts, counted as verl counts them."""
+    tokenizer: str | None = None
+    """A Hub model or local folder with a chat template."""
+    tool_schemas: str | None = None
+    """verl's tool configuration file, whose schemas count towards a prompt's length."""
+    pass_rate: PassRate | None = None
+    """Keeps rows by how often a model solves them."""
+
+    @model_validator(mode="after")
+    def _paired(self) -> Self:
+        if (self.max_prompt_tokens is None) != (self.tokenizer is None):
+            raise ValueError("max_prompt_tokens and tokenizer go together")
+        if self.against and not self.leaks:
+            raise ValueError("`against` needs `leaks: drop` or `leaks: report`")
+        return self
+
+
+class Part(Section):
+    """One recipe in a mix. With neither `weight` nor `count`, it is taken whole."""
+
+    recipe: str
+    """Its name or file."""
+    weight: float | None = Field(default=None, gt=0)
+    """Its share of the weighted training rows."""
+    count: int | None = Field(default=None, ge=1)
+    """Its number of training rows."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _bare_name(cls, value: Any) -> Any:
+        return {"recipe": value} if isinstance(value, str) else value
+
+    @model_validator(mode="after")
+    def _one_size(self) -> Self:
+        if self.weight and self.count:
+            raise ValueError("takes a weight or a count, not both")
+        return self
+
+
+class Mix(Section):
+    """Combines the current exports of other RL recipes. Training rows are drawn without
+    repeats, and other splits are taken whole."""
+
+    parts: list[Part] = Field(min_length=1)
+    """The recipes."""
+    size: int | None = Field(default=None, ge=1)
+    """Training rows that the weighted parts share. By default, as many as the weights allow."""
+    seed: int = 0
+    """Picks the rows."""

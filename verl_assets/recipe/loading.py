@@ -1,0 +1,139 @@
+"""Finding recipes by name or path, and applying `extends`."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from verl_assets.errors import RecipeError, nearest
+from verl_assets.recipe.document import read_document, validate
+from verl_assets.recipe.fields import NAME, NAME_RULE
+from verl_assets.recipe.model import Recipe, is_file_reference
+from verl_assets.recipe.source import ORIGIN_KEYS
+from verl_assets.settings import absolute
+
+BUILT_IN = Path(__file__).parents[1] / "recipes"
+_PATH_KEYS = (
+    ("transform",),
+    ("source", "path"),
+    ("source", "function"),
+    ("source", "image_root"),
+    ("reward", "function"),
+    ("curate", "tool_schemas"),
+    ("curate", "pass_rate", "replies", "path"),
+)
+
+
+@dataclass(frozen=True)
+class RecipeBook:
+    """The built-in recipes, and the user's, which shadow those of the same name."""
+
+    folder: Path
+
+    def files(self) -> dict[str, Path]:
+        return {**_recipes_in(BUILT_IN), **_recipes_in(self.folder)}
+
+    def find(self, reference: str) -> Path:
+        if is_file_reference(reference):
+            return Path(absolute(reference))
+        files = self.files()
+        if reference not in files:
+            raise RecipeError(
+                f"There is no recipe '{reference}' in {self.folder} or among the built-in ones. "
+                f"{nearest(reference, files)}"
+            )
+        return files[reference]
+
+    def load(self, path: Path) -> Recipe:
+        if not NAME.fullmatch(path.stem):
+            raise RecipeError(f"Rename {path}: a recipe's name {NAME_RULE}.")
+        recipe = validate(self._resolve(path, ()), path)
+        for part in recipe.mix.parts if recipe.mix else ():
+            if "mix" in self._resolve(self.find(part.recipe), ()):
+                raise RecipeError(f"{path}: '{part.recipe}' is a mix itself. Name its parts here.")
+        return recipe
+
+    def _resolve(self, path: Path, children: tuple[Path, ...]) -> dict[str, Any]:
+        if path in children:
+            circle = " -> ".join(file.name for file in (*children, path))
+            raise RecipeError(f"Recipes extend each other in a circle: {circle}")
+        document = read_document(path)
+        _anchor(document, path.parent)
+        reference = document.pop("extends", None)
+        if reference is None:
+            return _merge({}, document)
+        base = self._resolve(self._parent(str(reference), path), (*children, path))
+        base.pop("description", None)
+        source, inherited = document.get("source"), base.get("source")
+        if isinstance(source, dict) and isinstance(inherited, dict):
+            moved = any(source.get(key) for key in ("path", "hub", "function"))
+            base["source"] = {
+                k: v for k, v in inherited.items() if not moved or k not in ORIGIN_KEYS
+            }
+        return _merge(base, document)
+
+    def _parent(self, reference: str, child: Path) -> Path:
+        if is_file_reference(reference):
+            return Path(absolute(reference, child.parent))
+        if reference == child.stem and reference in (built_in := _recipes_in(BUILT_IN)):
+            return built_in[reference]
+        # A built-in recipe keeps its meaning when a user shadows the one that it extends.
+        if reference in (siblings := _recipes_in(child.parent)):
+            return siblings[reference]
+        try:
+            return self.find(reference)
+        except RecipeError as error:
+            raise RecipeError(f"{child}: extends: {error}") from None
+
+
+def _recipes_in(folder: Path) -> dict[str, Path]:
+    files = sorted(path for path in folder.glob("[!.]*") if is_file_reference(path.name))
+    return {path.stem: path for path in files}
+
+
+def _merge(base: dict[str, Any], override: dict[str, Any]) -> dict[str, Any]:
+    merged = dict(base)
+    for key, value in override.items():
+        if value is None:
+            merged.pop(key, None)
+        elif isinstance(value, dict):
+            merged[key] = _merge(base[key] if isinstance(base.get(key), dict) else {}, value)
+        else:
+            merged[key] = value
+    return merged
+
+
+def _anchor(document: dict[str, Any], folder: Path) -> None:
+    """Make paths absolute, so that an inherited one stays relative to the file that gave it."""
+    for *sections, key in _PATH_KEYS:
+        section = _section(document, *sections)
+        if isinstance(section.get(key), str) and section[key]:
+            section[key] = absolute(section[key], folder)
+
+    def file_or_name(value: Any) -> Any:
+        if isinstance(value, dict) and "recipe" in value:
+            return {**value, "recipe": file_or_name(value["recipe"])}
+        local = isinstance(value, str) and (is_file_reference(value) or (folder / value).exists())
+        return absolute(value, folder) if local else value
+
+    curate, mix = _section(document, "curate"), _section(document, "mix")
+    if isinstance(curate.get("against"), str):
+        curate["against"] = [curate["against"]]
+    if isinstance(curate.get("against"), list):
+        curate["against"] = [file_or_name(item) for item in curate["against"]]
+    if "tokenizer" in curate:
+        curate["tokenizer"] = file_or_name(curate["tokenizer"])
+    if isinstance(mix.get("parts"), list):
+        mix["parts"] = [
+            file_or_name(part) if is_file_reference(str(_part_reference(part))) else part
+            for part in mix["parts"]
+        ]
+
+
+def _part_reference(part: Any) -> Any:
+    return part.get("recipe") if isinstance(part, dict) else part
+
+
+def _section(document: dict[str, Any], *keys: str) -> dict[str, Any]:
+    for key in keys:
+        document = document[key] if isinstance(document.get(key), dict) else {}
+    return document

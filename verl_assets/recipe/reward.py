@@ -1,0 +1,80 @@
+"""The recipe's `reward` section."""
+
+import re
+from typing import Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from verl_assets.errors import nearest
+from verl_assets.recipe.fields import Function, Nested, Section, Text
+from verl_assets.scorers import scorers
+from verl_assets.scorers.base import Scorer
+from verl_assets.scorers.extractors import NAMED
+
+
+class Reward(Section):
+    """How a reply is scored. Makes the recipe an RL dataset."""
+
+    scorer: str | None = None
+    """Sets `data_source`, the style and the form of the ground truth. Optional with `function`."""
+    answer: Text | None = None
+    """The field that holds the answer (dots reach into nested ones), or a template."""
+    extract: str | None = None
+    """Finds the answer in a worked solution: `boxed` (the last box), `hash_number` (what follows
+    the last `####`), or a regular expression (the last match's first group)."""
+    function: Function | None = None
+    """Your own reward function, as `file.py:name`. It is embedded in `reward.py`."""
+    reply: str | None = None
+    """For the audit: the reply format that `function` expects, with `{answer}` in it."""
+    solution: Text | None = None
+    """For the audit: the field that holds a right answer, where the ground truth is not one."""
+    full_reward: float = Field(default=1.0, gt=0)
+    """The score that counts as a win."""
+    timeout: float | None = Field(default=None, gt=0)
+    """Seconds that the audit allows one row. By default 10, or more for a slow scorer."""
+    run_code: bool = False
+    """Lets the audit run each row's `solution` on this machine, with no sandbox."""
+    choices: Text | None = None
+    """For `choice`: the field with the list of options, so that an answer may be one's text."""
+    first_choice: Literal[0, 1] | None = None
+    """For `choice`: the number of the first option, where answers are numbers."""
+    style: Text | None = None
+    """Replaces the scorer's `reward_model.style`."""
+    fields: dict[str, Nested] = Field(default_factory=dict)
+    """Further entries of `reward_model`, written like `extra_info`."""
+
+    @property
+    def rules(self) -> Scorer:
+        return scorers()[self.scorer or "external"]
+
+    @field_validator("scorer")
+    @classmethod
+    def _known_scorer(cls, name: str | None) -> str | None:
+        if name is not None and name not in scorers():
+            raise ValueError(f"there is no scorer '{name}'. {nearest(name, scorers())}")
+        return name
+
+    @field_validator("extract")
+    @classmethod
+    def _known_extractor(cls, text: str | None) -> str | None:
+        if text is None or text in NAMED:
+            return text
+        if re.fullmatch(r"[\w -]*", text):
+            raise ValueError(f"is no extractor and no regular expression. {nearest(text, NAMED)}")
+        try:
+            re.compile(text)
+        except re.error as error:
+            raise ValueError(f"is not a valid regular expression: {error}") from None
+        return text
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if not self.scorer and not self.function:
+            raise ValueError(f"needs a scorer or a function. Scorers: {', '.join(scorers())}")
+        if not self.answer and self.scorer != "model":
+            raise ValueError("needs `answer`, the field that holds the answer")
+        if self.reply and "{answer}" not in self.reply:
+            raise ValueError("`reply` must hold {answer}")
+        if {"style", "ground_truth"} & self.fields.keys():
+            raise ValueError("`fields` cannot set style or ground_truth: use `style` and `answer`")
+        return self

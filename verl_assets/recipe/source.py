@@ -1,0 +1,78 @@
+"""The recipe's `source` section."""
+
+import io
+from typing import Self
+
+from pydantic import Field, field_validator, model_validator
+
+from verl_assets.recipe.fields import Condition, Function, Name, Section
+
+ORIGIN_KEYS = ("path", "hub", "function", "config", "revision", "files")
+"""Say where the data is. Naming another origin replaces them all, and keeps the other keys."""
+
+
+class Source(Section):
+    """Where the records come from. Give one of `path`, `hub` and `function`."""
+
+    path: str | None = None
+    """A file, folder, glob or URL (`http`, `https`, `hdfs`, `s3`), relative to the recipe."""
+    hub: str | None = None
+    """A dataset repository on the Hugging Face Hub."""
+    function: Function | None = None
+    """A generator of records, as `file.py:name`. If it has a parameter `split`, it is called once
+    for each of `splits`."""
+    config: str | None = None
+    """The Hub dataset's configuration."""
+    revision: str | None = None
+    """A Hub branch, tag or commit. The manifest pins the commit."""
+    files: dict[Name, str | list[str]] | None = None
+    """Each split's files or globs, inside the Hub repository or the `path` folder."""
+    splits: list[Name] | dict[Name, str] | None = None
+    """The splits to build: a list, or a mapping from the export's name to the source's."""
+    test_size: int | float | None = None
+    """Moves a share (below 1) or a count of `train` rows to `test`, if the source has none."""
+    seed: int = 0
+    """Picks the rows for `test_size`."""
+    shuffle: bool = True
+    """With `false`, `test_size` takes the last rows."""
+    where: Condition | None = None
+    """Keeps the rows for which this expression is true, such as `level | int >= 3`."""
+    limit: int | None = Field(default=None, ge=1)
+    """Keeps the first rows of each source split, after `where`."""
+    encoding: str = "utf-8"
+    """The encoding of text files."""
+    delimiter: str | None = Field(default=None, min_length=1, max_length=1)
+    """A CSV file's separator. By default, whichever of comma, semicolon, tab and bar fits."""
+    header_row: int | None = Field(default=None, ge=1)
+    """The row of a CSV file or sheet that holds the field names, from 1. Found by default."""
+    sheet: str | None = None
+    """The worksheet to read, where a workbook has several."""
+    image_root: str | None = None
+    """The folder that image paths start from. By default, that of a local data file."""
+
+    @field_validator("test_size")
+    @classmethod
+    def _share_or_count(cls, size: float | None) -> float | None:
+        if size is not None and not (0 < size < 1 or (isinstance(size, int) and size >= 1)):
+            raise ValueError("must be a share between 0 and 1, or a whole count of rows")
+        return size
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, name: str) -> str:
+        try:
+            io.TextIOWrapper(io.BytesIO(), name)
+        except LookupError:
+            raise ValueError("is unknown; try utf-8, utf-16 or cp1252") from None
+        return name
+
+    @model_validator(mode="after")
+    def _one_origin(self) -> Self:
+        if sum(map(bool, (self.path, self.hub, self.function))) != 1:
+            raise ValueError("needs exactly one of path, hub and function")
+        if (self.config or self.revision) and not self.hub:
+            raise ValueError("config and revision go with hub only")
+        return self
+
+    def moved_to(self, path: str) -> "Source":
+        return self.model_copy(update={**dict.fromkeys(ORIGIN_KEYS), "path": path})

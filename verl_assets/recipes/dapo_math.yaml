@@ -1,0 +1,12 @@
+description: DAPO's mathematics problems, already in verl's shape
+source:
+  hub: BytedTsinghua-SIA/DAPO-Math-17k
+prompt:
+  messages: prompt
+reward:
+  scorer: math_dapo
+  answer: reward_model.ground_truth
+  style: '{{ reward_model.style }}'
+ability: '{{ ability }}'
+extra_info:
+  source_index: '{{ extra_info.index }}'

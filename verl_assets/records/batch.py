@@ -1,0 +1,101 @@
+"""The unit that flows through the stages, and the list of rows that leave it."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from verl_assets.errors import RowError, redact
+from verl_assets.records.table import Records
+from verl_assets.records.values import shorten
+
+Entry = dict[str, Any]
+"""One line of rejected.jsonl."""
+
+
+class Problems(dict[int, RowError]):
+    """What is wrong with which position of a batch. A row keeps the first fault found."""
+
+    def flag(self, mask: pa.Array, error: RowError) -> None:
+        for position in positions(mask):
+            self.setdefault(position, error)
+
+    def each(self, function: Callable[..., Any], *columns: Iterable[Any]) -> list[Any]:
+        """Apply `function` row by row. A row that has or gets a fault gives None."""
+        results: list[Any] = []
+        for position, arguments in enumerate(zip(*columns, strict=True)):
+            try:
+                results.append(None if position in self else function(*arguments))
+            except RowError as error:
+                self[position] = error
+                results.append(None)
+        return results
+
+    def absorb(self, later: "Problems", size: int) -> None:
+        """Add faults that were found among the rows without one, and numbered among those."""
+        if later:
+            places = positions(self.keep(size))
+            self.update({places[position]: error for position, error in later.items()})
+
+    def keep(self, size: int) -> pa.Array:
+        mask = np.ones(size, bool)
+        mask[list(self)] = False
+        return pa.array(mask)
+
+
+def positions(mask: pa.Array) -> list[int]:
+    if not mask.true_count:
+        return []
+    return np.flatnonzero(mask.fill_null(False).to_numpy(zero_copy_only=False)).tolist()
+
+
+def entry(split: str, row: int, stage: str, error: RowError, record: Any) -> Entry:
+    return {
+        "split": split,
+        "row": row,
+        "stage": stage,
+        "reason": error.reason,
+        "detail": shorten(redact(error.detail), 600),
+        **({"matched": error.matched} if error.matched else {}),
+        "record": shorten(record),
+    }
+
+
+@dataclass(frozen=True)
+class Batch:
+    split: str
+    rows: pa.Array
+    """Each record's position in its source split."""
+    records: Records
+    columns: dict[str, pa.Array] = field(default_factory=dict)
+    """What the stages so far have added."""
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def add(self, columns: dict[str, pa.Array]) -> "Batch":
+        return replace(self, columns={**self.columns, **columns})
+
+    def filter(self, keep: pa.Array) -> "Batch":
+        if keep.true_count == len(self):
+            return self
+        columns = {name: column.filter(keep) for name, column in self.columns.items()}
+        return Batch(self.split, self.rows.filter(keep), self.records.filter(keep), columns)
+
+    def slice(self, start: int, length: int) -> "Batch":
+        columns = {name: column.slice(start, length) for name, column in self.columns.items()}
+        records = self.records.slice(start, length)
+        return Batch(self.split, self.rows.slice(start, length), records, columns)
+
+    def set_aside(self, stage: str, problems: Problems) -> tuple["Batch", list[Entry]]:
+        """The rows without a fault, and an entry for each of the others."""
+        if not problems:
+            return self, []
+        keep = problems.keep(len(self))
+        gone = Batch(self.split, self.rows, self.records).filter(pc.invert(keep))
+        details = zip(sorted(problems), gone.rows.to_pylist(), gone.records.to_dicts(), strict=True)
+        entries = [entry(self.split, row, stage, problems[i], record) for i, row, record in details]
+        return self.filter(keep), entries

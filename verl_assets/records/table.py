@@ -1,0 +1,136 @@
+"""A table of records with one column per top-level field, and no type inferred.
+
+A field whose values are all text is a string column. A columnar file's own types are kept.
+Any other field is stored as JSON text, and marked so in the column's metadata.
+"""
+
+import itertools
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from verl_assets.errors import RowError
+from verl_assets.records.values import FieldPath, child, from_json, is_null, to_json, to_text
+
+BATCH_BYTES = 8 << 20
+BATCH_ROWS = 16_384
+JSON_TEXT = {b"encoding": b"json"}
+
+
+def match_name(name: str, names: Iterable[str]) -> str | None:
+    """`name` itself, or else the only name that differs from it in letter case or padding."""
+    matches = _spellings(name, names)
+    if name in matches:
+        return name
+    return matches[0] if len(matches) == 1 else None
+
+
+def _spellings(name: str, names: Iterable[str]) -> list[str]:
+    wanted = name.strip().casefold()
+    return [other for other in names if other.strip().casefold() == wanted]
+
+
+@dataclass(frozen=True)
+class Records:
+    table: pa.Table
+    size: int
+
+    @classmethod
+    def from_dicts(cls, records: Sequence[dict[str, Any]]) -> "Records":
+        """Raises for a value that cannot be stored; `check_storable` finds which."""
+        fields, columns = [], []
+        for name in dict.fromkeys(itertools.chain.from_iterable(records)):
+            values = [record.get(name) for record in records]
+            plain = set(map(type, values)) <= {str, type(None)}
+            if not plain:
+                values = [None if is_null(value) else to_json(value) for value in values]
+            fields.append(pa.field(name, pa.string(), metadata=None if plain else JSON_TEXT))
+            columns.append(pa.array(values, pa.string()))
+        return cls(pa.table(columns, schema=pa.schema(fields)), len(records))
+
+    @property
+    def names(self) -> list[str]:
+        return self.table.column_names
+
+    def filter(self, keep: pa.Array) -> "Records":
+        return Records(self.table.filter(keep), keep.true_count)
+
+    def slice(self, start: int, length: int) -> "Records":
+        length = min(length, self.size - start)
+        return Records(self.table.slice(start, length), length)
+
+    def values(self, path: FieldPath) -> list[Any]:
+        """The Python value at `path` in each record."""
+        names, rest = self._locate(path)
+        if not names:
+            return [None] * self.size
+        values = self._decode(names[0])
+        for name in names[1:]:
+            pairs = zip(values, self._decode(name), strict=True)
+            values = [other if value is None else value for value, other in pairs]
+        for key in rest:
+            values = [child(value, key) for value in values]
+        return [None if is_null(value) else value for value in values]
+
+    def texts(self, path: FieldPath) -> pa.Array:
+        """`values` as text, without leaving Arrow where the column allows."""
+        names, rest = self._locate(path)
+        if len(names) == 1 and self.table.field(names[0]).metadata != JSON_TEXT:
+            column = single(self.table[names[0]])
+            while rest and pa.types.is_struct(column.type) and rest[0] in column.type.names:
+                column, rest = pc.struct_field(column, [rest[0]]), rest[1:]
+            if not rest and (column.type == pa.string() or pa.types.is_integer(column.type)):
+                return column.cast(pa.string())
+        return pa.array([_text_or_none(value) for value in self.values(path)], pa.string())
+
+    def to_dicts(self) -> list[dict[str, Any]]:
+        columns = {name: self._decode(name) for name in self.names}
+        return [{name: column[i] for name, column in columns.items()} for i in range(self.size)]
+
+    def _locate(self, path: FieldPath) -> tuple[list[str], FieldPath]:
+        """The columns that spell the path's field, the exact one first, and the path's rest."""
+        dotted = ".".join(map(str, path))
+        head, rest = (dotted, ()) if _spellings(dotted, self.names) else (str(path[0]), path[1:])
+        names = _spellings(head, self.names)
+        # Two spellings within one record are two fields. Across records they are one.
+        if len(names) > 1 and self._overlap(names):
+            names = [head] if head in names else []
+        return sorted(names, key=lambda name: name != head), rest
+
+    def _overlap(self, names: list[str]) -> bool:
+        filled = [self.table[name].is_valid() for name in names]
+        return any(pc.any(pc.and_(*pair)).as_py() for pair in itertools.combinations(filled, 2))
+
+    def _decode(self, name: str) -> list[Any]:
+        column = single(self.table[name])
+        has_map = "map<" in str(column.type)
+        values = column.to_pylist(maps_as_pydicts="lossy" if has_map else None)
+        if self.table.field(name).metadata == JSON_TEXT:
+            return [None if text is None else from_json(text) for text in values]
+        return values
+
+
+def _text_or_none(value: Any) -> str | None:
+    try:
+        return None if value is None else to_text(value)
+    except UnicodeDecodeError:
+        return None
+
+
+def single(column: pa.ChunkedArray | pa.Array) -> pa.Array:
+    """The column as one array, with no copy where it already is one."""
+    if isinstance(column, pa.Array):
+        return column
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+
+def check_storable(record: Any) -> None:
+    if not isinstance(record, dict) or not all(isinstance(key, str) for key in record):
+        raise RowError("not_a_record", "a record must be an object with named fields")
+    try:
+        to_json(record)
+    except (TypeError, ValueError, RecursionError) as error:
+        raise RowError("unreadable", str(error)) from error

@@ -1,0 +1,1 @@
+"""Reward functions that ship beside an export. Each file stands alone."""

@@ -1,0 +1,44 @@
+"""The declared types of an export. Text is `string` and lists are `list`, so that files combine."""
+
+import json
+from typing import Any
+
+import pyarrow as pa
+
+MESSAGE = pa.struct([("role", pa.string()), ("content", pa.string())])
+MESSAGES = pa.list_(MESSAGE)
+IMAGES = pa.list_(pa.struct([("bytes", pa.binary()), ("path", pa.string())]))
+TARGETS = pa.struct([("target", pa.list_(pa.string()))])
+ROLES = ("system", "user", "assistant", "tool")
+
+_INFO = {"extra_info.split": pa.string(), "extra_info.index": pa.int64()}
+COLUMN_TYPES = {
+    "rl": {
+        "data_source": pa.string(),
+        "ability": pa.string(),
+        "reward_model.style": pa.string(),
+        **_INFO,
+    },
+    "sft": {"prompt": pa.string(), "response": pa.string(), **_INFO},
+    "preference": {"prompt": pa.string(), "chosen": pa.string(), "rejected": pa.string(), **_INFO},
+}
+"""For each kind of export, the scalar columns of its flattened table."""
+
+_OURS = b"verl_assets"
+# The one spelling of an image feature that datasets 3 and 5 both open.
+_IMAGE_FEATURE = json.dumps({"info": {"features": {"images": [{"_type": "Image"}]}}})
+
+
+def file_metadata(columns: list[str], scoring: dict[str, Any]) -> dict[bytes, str]:
+    """`scoring` tells `check` which scorer applies, where `data_source` does not."""
+    images = {b"huggingface": _IMAGE_FEATURE} if "images" in columns else {}
+    return {_OURS: json.dumps(scoring), **images}
+
+
+def scoring_of(schema: pa.Schema) -> dict[str, Any] | None:
+    """What `file_metadata` stored, or None for a file from elsewhere."""
+    try:
+        scoring = json.loads((schema.metadata or {}).get(_OURS, "null"))
+    except ValueError:
+        return None
+    return scoring if isinstance(scoring, dict) else None

@@ -1,0 +1,50 @@
+"""Finding the final answer in a worked solution."""
+
+import re
+from collections.abc import Callable
+
+from verl_assets.errors import RowError
+
+NAMED = ("boxed", "hash_number")
+_BOX = re.compile(r"\\(?:boxed|fbox)(?![A-Za-z])\s*")
+_BRACE = re.compile(r"\\.|[{}]", re.DOTALL)
+_BARE = re.compile(r"[^$\n]*")
+
+
+def hash_number(solution: str) -> str:
+    _, marker, answer = solution.rpartition("####")
+    if not marker:
+        raise RowError("no_answer_marker", "the solution has no '####' before its answer")
+    return answer.strip()
+
+
+def boxed(solution: str) -> str:
+    """The content of the last box, which may have no braces, as in `$\\boxed 7$`."""
+    start = max((match.end() for match in _BOX.finditer(solution)), default=None)
+    if start is None:
+        raise RowError("no_box", r"the solution has no \boxed{}")
+    if not solution.startswith("{", start):
+        bare = _BARE.match(solution, start)
+        return bare[0].strip().removesuffix(".") if bare else ""
+    depth = 0
+    for brace in _BRACE.finditer(solution, start):
+        depth += {"{": 1, "}": -1}.get(brace[0], 0)
+        if depth == 0:
+            return solution[start + 1 : brace.start()]
+    raise RowError("unclosed_box", r"the last \boxed{ is never closed")
+
+
+def extractor(name_or_pattern: str) -> Callable[[str], str]:
+    """A named extractor, or one that takes a pattern's last match: its first group, if any."""
+    if name_or_pattern in NAMED:
+        return boxed if name_or_pattern == "boxed" else hash_number
+    pattern = re.compile(name_or_pattern)
+
+    def last_match(solution: str) -> str:
+        matches = list(pattern.finditer(solution))
+        if not matches:
+            raise RowError("no_match", f"the solution does not match {pattern.pattern}")
+        groups = matches[-1].groups() or (matches[-1][0],)
+        return next((group for group in groups if group is not None), "")
+
+    return last_match

@@ -1,0 +1,36 @@
+"""Where things live, read from the environment when asked and never at import."""
+
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+
+
+def _variable(name: str, default: str) -> str:
+    return os.environ.get(f"VERL_ASSETS_{name}") or default
+
+
+def _folder(name: str, default: str) -> Path:
+    return Path(_variable(name, default)).expanduser().absolute()
+
+
+def is_url(location: str) -> bool:
+    return "://" in location
+
+
+def absolute(location: str, base: Path | None = None) -> str:
+    """A URL as it is, or a path made absolute against `base` or the current folder."""
+    location = location.removeprefix("file://")
+    if is_url(location):
+        return location
+    return os.path.abspath((base or Path()) / os.path.expanduser(location))
+
+
+@dataclass(frozen=True)
+class Settings:
+    out: str = field(default_factory=lambda: absolute(_variable("OUT", "data")))
+    recipes: Path = field(default_factory=lambda: _folder("RECIPES", "recipes"))
+    work: Path = field(default_factory=lambda: _folder("WORK", ".verl-assets"))
+    trainer_python: str = field(default_factory=lambda: _variable("TRAINER_PYTHON", ""))
+
+    def export_folder(self, name: str) -> str:
+        return f"{self.out.rstrip('/')}/{name}"

@@ -1,0 +1,1 @@
+"""Where records come from: files, URLs, the Hub and functions."""

@@ -1,0 +1,47 @@
+"""Records from the user's generator, written down once so that they can be pinned."""
+
+import inspect
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from verl_assets.errors import DataError
+from verl_assets.recipe.source import Source
+from verl_assets.records.values import to_json
+from verl_assets.sources.downloads import Downloads
+from verl_assets.sources.snapshot import Snapshot
+from verl_assets.usercode import UserCode
+
+
+@dataclass(frozen=True)
+class Function:
+    source: Source
+    code: UserCode
+    downloads: Downloads
+
+    def state(self) -> None:
+        """Only running it shows whether its records changed."""
+
+    def snapshot(self) -> Snapshot:
+        splits = self.source.splits or ["train"]
+        wanted = splits if isinstance(splits, dict) else {split: split for split in splits}
+        by_split = "split" in inspect.signature(self.code.load()).parameters
+        if not by_split and len(wanted) > 1:
+            raise DataError(f"To give several splits, {self.code.name} needs a parameter `split`.")
+        files = {
+            name: [self.downloads.keep(f"{name}.jsonl", self._lines(split if by_split else None))]
+            for name, split in wanted.items()
+        }
+        return Snapshot(files, {"function": self.source.function}, image_root=self.code.folder)
+
+    def _lines(self, split: str | None) -> Iterator[bytes]:
+        function, count = self.code.load(), 0
+        try:
+            for record in function(split=split) if split else function():
+                if hasattr(record, "keys") and not isinstance(record, Mapping):
+                    record = dict(record)  # a database row
+                yield to_json(record).encode() + b"\n"
+                count += 1
+        except (Exception, SystemExit) as error:
+            raise DataError(
+                f"source.function {self.code.name} failed after {count:,} records: {error!r}"
+            ) from error

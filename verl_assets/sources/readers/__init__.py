@@ -1,0 +1,75 @@
+"""One module per file format. A module with `SUFFIXES` and `read` is found by being here."""
+
+import functools
+import importlib
+import pkgutil
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
+from types import ModuleType
+
+import pyarrow as pa
+
+from verl_assets.errors import DataError, RecipeError
+from verl_assets.sources.readers.base import COMPRESSIONS, Chunk, Reading
+
+
+@functools.cache
+def _readers() -> dict[str, ModuleType]:
+    modules = [
+        importlib.import_module(f"{__name__}.{m.name}") for m in pkgutil.iter_modules(__path__)
+    ]
+    return {suffix: module for module in modules for suffix in getattr(module, "SUFFIXES", ())}
+
+
+def format_of(name: str) -> tuple[str, str | None]:
+    """A file name's format suffix and compression."""
+    path = PurePosixPath(name.lower())
+    if path.suffix in COMPRESSIONS:
+        return PurePosixPath(path.stem).suffix, COMPRESSIONS[path.suffix]
+    return path.suffix, None
+
+
+def is_data_file(name: str) -> bool:
+    return format_of(name)[0] in _readers()
+
+
+def require_data_file(name: str) -> None:
+    if not is_data_file(name):
+        raise RecipeError(
+            f"Cannot tell how to read {name}. Save it as one of {', '.join(sorted(_readers()))}, "
+            "with .gz or .zst added if it is compressed."
+        )
+
+
+def finds_header(name: str) -> bool:
+    """Whether the result depends on `Reading.hints`."""
+    return getattr(_readers()[format_of(name)[0]], "USES_HINTS", False)
+
+
+def read_file(reading: Reading) -> Iterator[Chunk]:
+    reader = _readers()[reading.suffix]
+    try:
+        with _seekable(reading, getattr(reader, "SEEKS", False)) as plain:
+            yield from reader.read(plain)
+    except UnicodeError as error:
+        raise DataError(
+            f"{reading.name} is not {reading.options.encoding} text ({error}). Save it as UTF-8, "
+            "or set `source.encoding`, for example to cp1252 or utf-16."
+        ) from error
+    except (OSError, pa.ArrowException) as error:
+        raise DataError(f"Cannot read {reading.name}: {error}. Is it whole?") from error
+
+
+@contextmanager
+def _seekable(reading: Reading, needed: bool) -> Iterator[Reading]:
+    if not (needed and reading.compression):
+        yield reading
+        return
+    with tempfile.NamedTemporaryFile() as scratch, reading.open() as stream:
+        shutil.copyfileobj(stream, scratch)
+        scratch.flush()
+        yield replace(reading, path=Path(scratch.name), compression=None)

@@ -1,0 +1,103 @@
+"""What every reader is given, and how its records become chunks."""
+
+import codecs
+import io
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from verl_assets.errors import DataError, RowError
+from verl_assets.recipe.source import Source
+from verl_assets.records.table import BATCH_BYTES, BATCH_ROWS, Records, check_storable
+from verl_assets.records.values import MAX_RECORD_BYTES
+
+COMPRESSIONS = {".gz": "gzip", ".zst": "zstd", ".zstd": "zstd"}
+
+
+@dataclass(frozen=True)
+class Reading:
+    name: str
+    path: Path
+    suffix: str
+    compression: str | None
+    options: Source
+    hints: frozenset[str] = frozenset()
+    """Lower-case names of fields that the recipe uses, which help to find a header."""
+
+    def open(self) -> Any:
+        return pa.input_stream(str(self.path), compression=self.compression, buffer_size=1 << 20)
+
+    def open_text(self, newline: str | None = None) -> io.TextIOWrapper:
+        encoding = codecs.lookup(self.options.encoding).name
+        encoding = "utf-8-sig" if encoding == "utf-8" else encoding
+        return io.TextIOWrapper(self.open(), encoding, newline=newline)
+
+    def lines(self, newline: str | None = None) -> Iterator[str]:
+        with self.open_text(newline) as stream:
+            while line := stream.readline(MAX_RECORD_BYTES + 1):
+                if len(line) > MAX_RECORD_BYTES:
+                    raise self.too_large()
+                yield line
+
+    def too_large(self) -> DataError:
+        return DataError(
+            f"{self.name} holds a record of more than {MAX_RECORD_BYTES:,} bytes, the limit. "
+            "Split or remove that record."
+        )
+
+
+@dataclass(frozen=True)
+class Broken:
+    """A row that could not be read. It keeps its number."""
+
+    error: RowError
+    text: Any
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """Consecutive source rows."""
+
+    records: Records
+    broken: dict[int, Broken] = field(default_factory=dict)
+    """By position among all the chunk's rows."""
+
+    def __len__(self) -> int:
+        return self.records.size + len(self.broken)
+
+
+def chunks(items: Iterable[tuple[Any, int]]) -> Iterator[Chunk]:
+    """Group records, or Broken rows, by their sizes in bytes."""
+    pending: list[Any] = []
+    total = 0
+    for item, size in items:
+        pending.append(item)
+        total += size
+        if total >= BATCH_BYTES or len(pending) >= BATCH_ROWS:
+            chunk, pending, total = _chunk(pending), [], 0
+            yield chunk
+    if pending:
+        yield _chunk(pending)
+
+
+def _chunk(items: list[Any]) -> Chunk:
+    if set(map(type, items)) == {dict}:
+        try:
+            return Chunk(Records.from_dicts(items))
+        except (TypeError, ValueError):
+            pass
+    checked = [_checked(item) for item in items]
+    broken = {i: item for i, item in enumerate(checked) if isinstance(item, Broken)}
+    return Chunk(Records.from_dicts([x for x in checked if not isinstance(x, Broken)]), broken)
+
+
+def _checked(item: Any) -> Any:
+    try:
+        if not isinstance(item, Broken):
+            check_storable(item)
+    except RowError as error:
+        return Broken(error, item)
+    return item

@@ -1,0 +1,104 @@
+"""Parquet and Arrow files, whose own types are kept."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from verl_assets.errors import DataError
+from verl_assets.records.table import BATCH_BYTES, BATCH_ROWS, JSON_TEXT, Records
+from verl_assets.records.values import MAX_RECORD_BYTES
+from verl_assets.sources.readers.base import Chunk, Reading
+
+SUFFIXES = (".parquet", ".arrow", ".feather", ".ipc")
+SEEKS = True
+_PROBE_ROWS = 4
+
+
+def read(reading: Reading) -> Iterator[Chunk]:
+    is_parquet = reading.suffix == ".parquet"
+    for table in parquet_tables(reading.path) if is_parquet else _by_size(_arrow(reading.path)):
+        if table.nbytes > MAX_RECORD_BYTES:
+            raise reading.too_large()
+        if len(set(table.column_names)) < table.num_columns:
+            raise DataError(f"{reading.name} has two columns of one name. Rename one.")
+        fields, columns = zip(*map(_plain, table.schema, table.columns), strict=True)
+        yield Chunk(Records(pa.table(list(columns), schema=pa.schema(fields)), table.num_rows))
+
+
+def parquet_tables(path: Path, columns: list[str] | None = None) -> Iterator[pa.Table]:
+    """A parquet file in pieces of about BATCH_BYTES, whatever its row groups."""
+    return _by_size(_parquet(path, columns))
+
+
+def _parquet(path: Path, columns: list[str] | None) -> Iterator[pa.RecordBatch]:
+    with pq.ParquetFile(path, buffer_size=1 << 20, pre_buffer=False) as file:
+        for group in range(file.num_row_groups):
+            stated = file.metadata.row_group(group)
+            if not stated.num_rows:
+                continue
+            width = stated.total_byte_size / stated.num_rows
+            # A dictionary makes the stated size far too small for long values that repeat.
+            if width < 64 and stated.num_rows > _PROBE_ROWS:
+                probe = next(file.iter_batches(_PROBE_ROWS, [group], columns))
+                width = max(width, probe.nbytes / probe.num_rows)
+            rows = min(max(int(BATCH_BYTES / (width + 16)), 1), BATCH_ROWS)
+            yield from file.iter_batches(rows, [group], columns, use_threads=False)
+
+
+def _arrow(path: Path) -> Iterator[pa.RecordBatch]:
+    with pa.OSFile(str(path)) as file:
+        random_access = file.read(6) == b"ARROW1"
+        file.seek(0)
+        if random_access:
+            reader = pa.ipc.open_file(file)
+            yield from map(reader.get_batch, range(reader.num_record_batches))
+        else:
+            yield from pa.ipc.open_stream(file)
+
+
+def _by_size(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
+    pending: list[pa.RecordBatch] = []
+    size = rows = 0
+    for piece in (piece for batch in batches for piece in _halved(batch)):
+        if pending and (size + piece.nbytes > BATCH_BYTES or rows + len(piece) > BATCH_ROWS):
+            yield pa.Table.from_batches(pending).combine_chunks()
+            pending, size, rows = [], 0, 0
+        pending.append(piece)
+        size, rows = size + piece.nbytes, rows + len(piece)
+    if pending:
+        yield pa.Table.from_batches(pending).combine_chunks()
+
+
+def _halved(batch: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
+    if len(batch) > BATCH_ROWS or (len(batch) > 1 and batch.nbytes > 2 * BATCH_BYTES):
+        yield from _halved(batch.slice(0, len(batch) // 2))
+        yield from _halved(batch.slice(len(batch) // 2))
+    elif len(batch):
+        yield batch
+
+
+def _plain(field: pa.Field, column: pa.ChunkedArray) -> tuple[pa.Field, pa.ChunkedArray]:
+    if field.type == pa.float32():  # widened directly, 1.1 would read 1.100000023841858
+        column = column.cast(pa.string()).cast(pa.float64())
+    column = column.cast(plain_type(column.type))
+    is_json = getattr(field.type, "extension_name", "") == "arrow.json"
+    return pa.field(field.name, column.type, metadata=JSON_TEXT if is_json else None), column
+
+
+def plain_type(kind: pa.DataType) -> pa.DataType:
+    """The same values without the large, view and dictionary forms."""
+    if pa.types.is_dictionary(kind):
+        return plain_type(kind.value_type)
+    if getattr(kind, "extension_name", "") == "arrow.json":
+        return pa.string()
+    if pa.types.is_large_string(kind) or pa.types.is_string_view(kind):
+        return pa.string()
+    if pa.types.is_large_binary(kind) or pa.types.is_binary_view(kind):
+        return pa.binary()
+    if pa.types.is_list(kind) or pa.types.is_large_list(kind):
+        return pa.list_(plain_type(kind.value_type))
+    if pa.types.is_struct(kind):
+        return pa.struct([(field.name, plain_type(field.type)) for field in kind])
+    return kind

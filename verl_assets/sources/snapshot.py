@@ -1,0 +1,44 @@
+"""A source, pinned: local files for each split, and what they hashed to."""
+
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from verl_assets.digests import file_sha256, file_state
+from verl_assets.errors import DataError
+
+
+class SourceFile(msgspec.Struct, frozen=True):
+    name: str
+    """As the user knows it. Its suffix gives the format."""
+    path: str
+    sha256: str
+    state: str
+
+    @classmethod
+    def at(cls, name: str, path: Path) -> "SourceFile":
+        state = file_state([path])
+        try:
+            return cls(name, str(path), file_sha256(path), state)
+        except OSError as error:
+            raise DataError(f"Cannot read {path}: {error.strerror}.") from error
+
+    def require_unchanged(self) -> None:
+        if file_state([Path(self.path)]) != self.state:
+            raise DataError(f"{self.name} changed during the build. Build again.")
+
+
+class Snapshot(msgspec.Struct):
+    splits: dict[str, list[SourceFile]]
+    origin: dict[str, Any]
+    """Where it came from, for the manifest."""
+    notes: list[str] = []
+    image_root: str | None = None
+    parts: dict[str, dict[str, Any]] = {}
+    """For a mix, each part's manifest, with its `reward_source`."""
+
+    @property
+    def pin(self) -> dict[str, Any]:
+        files = {s: {f.name: f.sha256 for f in files} for s, files in self.splits.items()}
+        return {**self.origin, "files": files}

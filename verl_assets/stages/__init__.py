@@ -1,0 +1,1 @@
+"""Plain functions from batches to batches. They know nothing of Dagster, storage or threads."""

@@ -1,0 +1,1 @@
+"""Intermediate stages on disk, and publishing to a folder, HDFS or S3."""

@@ -1,0 +1,110 @@
+"""A folder on this machine."""
+
+import errno
+import os
+import shutil
+import stat
+import uuid
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock
+
+from verl_assets.errors import DataError
+from verl_assets.storage.store import CHUNK_BYTES, Item, Store
+
+
+class LocalStore(Store):
+    def __init__(self, folder: str) -> None:
+        self.url = folder
+        self.root = Path(folder)
+
+    @contextmanager
+    def _at(self, path: str, *, create: bool = False) -> Iterator[Path]:
+        try:
+            if create:
+                (self.root / path).parent.mkdir(parents=True, exist_ok=True)
+            yield self.root / path
+        except OSError as error:
+            raise DataError(f"Cannot use {self.root / path}: {error.strerror}.") from error
+
+    def stat(self, path: str) -> Item | None:
+        with self._at(path) as file:
+            try:
+                found = file.stat()
+            except FileNotFoundError:
+                return None
+        is_folder = stat.S_ISDIR(found.st_mode)
+        return Item(file.name, is_folder, found.st_size, found.st_mtime, str(found.st_ctime_ns))
+
+    def items(self, folder: str) -> list[Item]:
+        with self._at(folder) as path:
+            names = sorted(os.listdir(path)) if path.is_dir() else []
+        return [item for name in names if (item := self.stat(os.path.join(folder, name)))]
+
+    def read(self, path: str) -> Iterator[bytes]:
+        with self._at(path) as file, file.open("rb") as stream:
+            yield from iter(lambda: stream.read(CHUNK_BYTES), b"")
+
+    def write(self, path: str, chunks: Iterable[bytes]) -> None:
+        with self._at(path, create=True) as file:
+            with file.open("wb") as stream:
+                stream.writelines(chunks)
+            _sync(file)
+
+    def upload(self, file: Path, path: str) -> None:
+        with self._at(path, create=True) as target:
+            try:
+                os.link(file, target)  # the build discards its own name for the file
+            except OSError:
+                shutil.copyfile(file, target)
+            _sync(target)
+
+    def copy(self, source: str, target: str) -> None:
+        # Not a link: a script that overwrites train.parquet in place would change the version.
+        with self._at(target, create=True) as file:
+            shutil.copyfile(self.root / source, file)
+            _sync(file)
+
+    def replace(self, source: str, target: str) -> None:
+        with self._at(target, create=True) as file:
+            os.replace(self.root / source, file)
+
+    def move_folder(self, source: str, target: str, last: str) -> None:
+        self.replace(source, target)
+
+    def delete(self, path: str) -> None:
+        with self._at(path) as file:
+            try:
+                file.rmdir() if file.is_dir() else file.unlink(missing_ok=True)
+            except OSError as error:
+                if error.errno != errno.ENOTEMPTY:
+                    raise
+
+    @contextmanager
+    def lock(self) -> Iterator[Callable[[], None]]:
+        with self._at(".lock", create=True) as file:
+            held = FileLock(file).acquire()
+        with held:
+            yield lambda: None
+
+    def arrived(self, path: str, size: int, sha256: str) -> bool:
+        # fsync has reported any failure, and reading back would only test the page cache.
+        item = self.stat(path)
+        return item is not None and item.size == size
+
+    def local_copy(self, path: str, scratch: Path) -> Path:
+        return self.root / path
+
+
+def _sync(file: Path) -> None:
+    with file.open("rb") as stream:
+        os.fsync(stream.fileno())
+
+
+def write_atomically(file: Path, content: bytes) -> None:
+    file.parent.mkdir(parents=True, exist_ok=True)
+    scratch = file.with_name(f".{uuid.uuid4().hex}")
+    scratch.write_bytes(content)
+    os.replace(scratch, file)

@@ -1,0 +1,169 @@
+"""Making an export the current version, so that a kill at any moment tears nothing.
+
+Everything is first written and verified under `.staging`, in every destination. Only then is
+anything renamed: the version's folder, each top-level file, and the manifest last.
+"""
+
+import hashlib
+import json
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from verl_assets.errors import DataError
+from verl_assets.storage.manifest import (
+    MANIFEST,
+    REPORT,
+    Manifest,
+    holds,
+    intact_version,
+    located,
+    read_manifest,
+    version_folder,
+    version_manifests,
+)
+from verl_assets.storage.store import Store
+
+STAGING = ".staging"
+_NEW_VERSION = f"{STAGING}/version"
+_NEW_TOP = f"{STAGING}/top"
+
+
+@dataclass(frozen=True)
+class Files:
+    """A version's files on this machine."""
+
+    folder: Path
+    manifest: Manifest
+    report: Callable[[Manifest], str]
+
+
+def publish(
+    version: str, files: Files | None, stores: Sequence[Store], *, force: bool = False
+) -> list[Manifest]:
+    """Without `files`, the version must already be in every store, and is made current."""
+    with ExitStack() as stack:
+        # One order for all builds, so that two with the same destinations cannot deadlock.
+        locks = [stack.enter_context(s.lock()) for s in sorted(stores, key=lambda s: s.url)]
+        publications = [_Publication(store, version) for store in stores]
+        for publication in publications:
+            stack.callback(publication.tidy_up, locks)
+            publication.prepare(files, force)
+        for publication in publications:
+            publication.commit(locks)
+        return [located(p.manifest, p.store.url) for p in publications]
+
+
+class _Publication:
+    manifest: Manifest
+
+    def __init__(self, store: Store, version: str) -> None:
+        self.store = store
+        self.version = version
+        self.folder = version_folder(version)
+        self.is_new = False
+        self.changed: list[str] = []
+        self.obsolete: list[str] = []
+
+    def prepare(self, files: Files | None, force: bool) -> None:
+        self._clear_leftovers()
+        store = self.store
+        stored = intact_version(store, self.version) if files else read_manifest(store, self.folder)
+        if stored:
+            self.manifest = stored
+            self._plan_top(force)
+        elif files:
+            self._stage_version(files, force)
+        else:
+            raise DataError(f"{store.url}/{self.folder} has just been removed. Build again.")
+        origin = _NEW_VERSION if self.is_new else self.folder
+        for name in self.changed:
+            store.copy(f"{origin}/{name}", f"{_NEW_TOP}/{name}")
+            if name != MANIFEST:
+                self._verify(f"{_NEW_TOP}/{name}", self.manifest["files"][name])
+        if MANIFEST in self.changed and read_manifest(store, _NEW_TOP) != self.manifest:
+            raise self._damaged(MANIFEST)
+
+    def _stage_version(self, files: Files, force: bool) -> None:
+        manifest = located(files.manifest, self.store.url)
+        report = files.report(manifest).encode()
+        manifest["files"] = {**manifest["files"], REPORT: _described(report)}
+        text = (json.dumps(manifest, indent=2) + "\n").encode()
+        self.manifest, self.is_new = json.loads(text), True
+        self._plan_top(force)
+        for name in files.manifest["files"]:
+            self.store.upload(files.folder / name, f"{_NEW_VERSION}/{name}")
+        self.store.write(f"{_NEW_VERSION}/{REPORT}", [report])
+        self.store.write(f"{_NEW_VERSION}/{MANIFEST}", [text])
+        for name, file in {**manifest["files"], MANIFEST: _described(text)}.items():
+            self._verify(f"{_NEW_VERSION}/{name}", file)
+
+    def _plan_top(self, force: bool) -> None:
+        """Find the top-level files to replace and to remove, and refuse to touch others' files."""
+        store, wanted = self.store, self.manifest["files"]
+        present = {item.name: item for item in store.items("")}
+        current = read_manifest(store)
+        # After a kill the top-level files can belong to any version.
+        history = [*([current] if current else []), *version_manifests(store)]
+        foreign = [MANIFEST] if MANIFEST in present and not current else []
+        for name in dict.fromkeys([*wanted, *present]):
+            known = {m["files"][name]["sha256"] for m in history if name in m["files"]}
+            readable = known and name in present and not present[name].is_folder
+            sha256 = store.sha256(name) if readable else None
+            if name not in wanted:
+                self.obsolete += [name] if sha256 in known else []
+            elif sha256 != wanted[name]["sha256"]:
+                self.changed.append(name)
+                foreign += [name] if name in present and sha256 not in known else []
+        if foreign and not force:
+            raise DataError(
+                f"{store.url} holds {', '.join(foreign)}, which verl-assets did not write. "
+                "Move it away, choose another folder, or pass --force to replace it."
+            )
+        self.changed += [MANIFEST] if current != self.manifest else []
+
+    def commit(self, locks: list[Callable[[], None]]) -> None:
+        store = self.store
+        _confirm(locks)
+        if self.is_new and store.items(self.folder):  # damaged since it was written: mend it
+            for name in [*self.manifest["files"], MANIFEST]:
+                store.replace(f"{_NEW_VERSION}/{name}", f"{self.folder}/{name}")
+        elif self.is_new:
+            store.move_folder(_NEW_VERSION, self.folder, MANIFEST)
+        for name in self.changed:
+            _confirm(locks)
+            store.replace(f"{_NEW_TOP}/{name}", name)
+        for name in self.obsolete:
+            store.delete(name)
+
+    def tidy_up(self, locks: list[Callable[[], None]]) -> None:
+        with suppress(DataError):  # the next build clears what an outage leaves
+            _confirm(locks)
+            self._clear_leftovers()
+
+    def _clear_leftovers(self) -> None:
+        # An object store moves a folder file by file, so a kill can leave part of a version.
+        if unfinished := read_manifest(self.store, _NEW_VERSION):
+            folder = version_folder(unfinished["version"])
+            if self.store.stat(f"{folder}/{MANIFEST}") is None:
+                for name, file in unfinished["files"].items():
+                    if holds(self.store, f"{folder}/{name}", file):
+                        self.store.delete(f"{folder}/{name}")
+        self.store.clear(STAGING)
+
+    def _verify(self, path: str, file: Manifest) -> None:
+        if not self.store.arrived(path, file["bytes"], file["sha256"]):
+            raise self._damaged(path)
+
+    def _damaged(self, path: str) -> DataError:
+        return DataError(f"{self.store.url}: {path} read back changed. Nothing was published.")
+
+
+def _confirm(locks: list[Callable[[], None]]) -> None:
+    for confirm in locks:
+        confirm()
+
+
+def _described(content: bytes) -> Manifest:
+    return {"bytes": len(content), "sha256": hashlib.sha256(content).hexdigest()}

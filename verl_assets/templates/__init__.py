@@ -1,0 +1,1 @@
+"""Strict, sandboxed Jinja over batches of records."""

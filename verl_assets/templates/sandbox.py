@@ -1,0 +1,116 @@
+"""The Jinja dialect: sandboxed, strict about missing values, and exact about numbers."""
+
+import decimal
+from collections.abc import Iterable
+from typing import Any
+
+import jinja2
+from jinja2.sandbox import ImmutableSandboxedEnvironment, safe_range
+
+from verl_assets.records.values import child, from_json, is_null, to_json, to_text
+
+FUNCTIONS = {"range": safe_range, "dict": dict, "namespace": jinja2.utils.Namespace}
+"""Offered to a template unless a field has the same name."""
+
+
+class Missing(jinja2.StrictUndefined):
+    """A null or absent value. It can be tested and given a default, but never printed."""
+
+    def __bool__(self) -> bool:  # type: ignore[override]
+        return False
+
+    def __eq__(self, other: object) -> bool:  # type: ignore[override]
+        return other is None or isinstance(other, jinja2.Undefined)
+
+    def __ne__(self, other: object) -> bool:  # type: ignore[override]
+        return not self == other
+
+    def __hash__(self) -> int:  # type: ignore[override]
+        return 0
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        return self
+
+
+class Sandbox(ImmutableSandboxedEnvironment):
+    def getattr(self, obj: Any, attribute: str) -> Any:
+        # A record's key `items` or `values` wins over the method of that name.
+        if isinstance(obj, dict) and attribute in obj:
+            return self.getitem(obj, attribute)
+        return super().getattr(obj, attribute)
+
+    def getitem(self, obj: Any, argument: Any) -> Any:
+        if isinstance(obj, jinja2.Undefined):
+            return obj
+        if isinstance(argument, slice):
+            return obj[argument]
+        value = child(obj, argument)
+        return Missing(name=str(argument)) if is_null(value) else value
+
+
+def printed(value: Any) -> str:
+    if isinstance(value, jinja2.Undefined):
+        return str(value)
+    if is_null(value) or callable(value):
+        raise jinja2.UndefinedError("a value is null or missing")
+    return to_text(list(value) if hasattr(value, "__next__") else value)
+
+
+def plain(value: Any) -> Any:
+    """An expression's result with Missing as None, and lazy filters run."""
+    if isinstance(value, jinja2.Undefined):
+        return None
+    if isinstance(value, dict):
+        return {key: plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple) or hasattr(value, "__next__"):
+        return [plain(item) for item in value]
+    return value
+
+
+def _whole(value: Any) -> int:
+    # Jinja's own `int` and `float` turn whatever they cannot read into 0.
+    number = decimal.Decimal(int(value) if isinstance(value, bool) else printed(value))
+    if not number.is_finite() or number.adjusted() > 4000 or number != number.to_integral_value():
+        raise ValueError(f"{value} is not a whole number")
+    return int(number)
+
+
+def _boolean(value: Any) -> bool:
+    text = printed(value).strip().lower()
+    if text not in ("true", "false", "1", "0"):
+        raise ValueError(f"{text!r} is not true or false")
+    return text in ("true", "1")
+
+
+def _list(value: Iterable[Any]) -> list[Any]:
+    return [value] if isinstance(value, str) else list(value)
+
+
+@jinja2.pass_environment
+def _join(environment: Sandbox, values: Any, d: str = "", attribute: str | None = None) -> str:
+    if attribute is not None:
+        values = [environment.getitem(value, attribute) for value in values]
+    return d.join(map(printed, _list(values)))
+
+
+def _sandbox() -> Sandbox:
+    environment = Sandbox(undefined=Missing, keep_trailing_newline=True, finalize=printed)
+    environment.globals.clear()
+    del environment.filters["random"]
+    environment.filters.update(
+        int=_whole,
+        float=lambda value: float(printed(value)),
+        bool=_boolean,
+        list=_list,
+        string=printed,
+        join=_join,
+        tojson=lambda value: to_json(plain(value)),
+        fromjson=lambda text: from_json(printed(text)),
+    )
+    environment.tests["none"] = lambda value: plain(value) is None
+    return environment
+
+
+SANDBOX = _sandbox()
