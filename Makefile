@@ -35,7 +35,8 @@ integration: .venv/.dev
 conformance: .venv/.dev $(TRAINER)/.ready $(OLD_READER)/.ready
 	$(BIN)/pytest -q $(TESTS)/conformance
 
-bench: .venv/.dev $(TRAINER)/.ready
+bench: .venv/.dev $(TRAINER)/.ready $(OLD_READER)/.ready
+	$(BIN)/python -m compileall -q verl_assets
 	$(BIN)/python -m $(TESTS).benchmarks.run $(CASES)
 
 docs: .venv/.core
@@ -65,7 +66,8 @@ $(TRAINER)/.ready: $(TESTS)/conformance/trainer-requirements.txt | $(BIN)/uv
 	$(INSTALL) --python $(TRAINER) --requirement $<
 	touch $@
 
+# Polars is kept out of .venv, where pandera would import it and slow every measurement.
 $(OLD_READER)/.ready: | $(BIN)/uv
 	$(PYTHON) -m venv --without-pip $(OLD_READER)
-	$(INSTALL) --python $(OLD_READER) datasets==3.6.0 pillow
+	$(INSTALL) --python $(OLD_READER) datasets==3.6.0 pillow polars
 	touch $@

@@ -1,5 +1,6 @@
 """Scoring replies in a child process, which is replaced whenever it hangs or dies."""
 
+import copy
 import json
 import os
 import select
@@ -41,6 +42,7 @@ class Grader:
         self._child: subprocess.Popen[bytes] | None = None
         self._lines: deque[bytes] = deque()
         self._partial = b""
+        # Raised as copies: a traceback that grew each time would keep every batch alive.
         self._refusal: Exception | None = None
         self._known: dict[int, Grade] = {}
 
@@ -62,7 +64,7 @@ class Grader:
 
     def _run(self, lines: list[bytes]) -> list[Grade]:
         if self._refusal:
-            raise self._refusal
+            raise copy.copy(self._refusal)
         (self._folder / "cases.jsonl").write_bytes(b"\n".join(lines))
         grades: list[Grade] = []
         losses = 0
@@ -77,7 +79,7 @@ class Grader:
                     losses = 0
             except RowError as error:
                 self._stop()
-                grades.append(error)
+                grades.append(copy.copy(error))
                 if (losses := losses + 1) == _MAX_LOSSES_IN_A_ROW:
                     self._refusal = DataError(f"On {losses} rows in a row, {error.detail}.")
         return grades
@@ -98,10 +100,10 @@ class Grader:
             try:
                 self._launch()
             except (NotRunError, DataError, RecipeError) as error:
-                self._refusal = error
+                self._refusal = copy.copy(error)
         if self._refusal:
             self._stop()
-            raise self._refusal
+            raise copy.copy(self._refusal)
         return self._child
 
     def _launch(self) -> None:

@@ -82,7 +82,7 @@ class Audit:
 
     def _verdict(self, case: Case, grade: Grade) -> str:
         if isinstance(grade, RowError):
-            raise grade
+            raise RowError(grade.reason, grade.detail)
         wins = [score >= self.full_reward - 1e-6 for score in grade]
         wrong_at, right_at = 1 + len(self.formats), 1 + 2 * len(self.formats)
         if True in wins[:right_at]:
@@ -95,7 +95,8 @@ class Audit:
             raise RowError(
                 "cannot_be_won",
                 f"the right reply {case['replies'][right_at][:120]!r} got "
-                f"{max(grade[right_at:]):g}, not {self.full_reward:g} (see `reward.reply` and `reward.full_reward`)",
+                f"{max(grade[right_at:]):g}, not {self.full_reward:g} "
+                "(see `reward.reply` and `reward.full_reward`)",
             )
         return "passed"
 

@@ -1,5 +1,6 @@
 """The commands and their options."""
 
+import gc
 import os
 import sys
 from dataclasses import replace
@@ -160,4 +161,9 @@ def prune(names: tuple[str, ...], out: str | None, **options: Any) -> None:
 
 def main() -> None:
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-    cli(prog_name="verl-assets")
+    # Importing Dagster and pandas makes a million objects that are never garbage.
+    gc.set_threshold(100_000)
+    try:
+        cli(prog_name="verl-assets")
+    finally:
+        gc.freeze()

@@ -1,7 +1,5 @@
 """64-bit hashes of prompts and answers, so that a whole split can be compared in memory."""
 
-import itertools
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -14,13 +12,6 @@ from verl_assets.schemas.lists import items, joined
 ODD = np.uint64(0x9E3779B97F4A7C15)
 
 
-def bytes_of(texts: pa.Array) -> tuple[np.ndarray, memoryview]:
-    """The offsets and the data of a string or binary array."""
-    _, offsets, data = texts.buffers()
-    bounds = np.frombuffer(offsets or bytes(4), np.int32)[texts.offset :][: len(texts) + 1]
-    return bounds, memoryview(data or b"")
-
-
 def hashes(column: pa.Array | pa.ChunkedArray, *, loose: bool = False) -> np.ndarray:
     """`loose` ignores how much white space there is."""
     column = single(column)
@@ -28,8 +19,7 @@ def hashes(column: pa.Array | pa.ChunkedArray, *, loose: bool = False) -> np.nda
         column = pa.array([to_json(value) for value in column.to_pylist()], pa.string())
     if loose and column.type == pa.string():
         column = pc.binary_join(pc.utf8_split_whitespace(pc.utf8_trim_whitespace(column)), " ")
-    bounds, data = bytes_of(column)
-    values = map(data.__getitem__, itertools.starmap(slice, itertools.pairwise(bounds.tolist())))
+    values = column.view(pa.binary()).fill_null(b"").to_numpy(zero_copy_only=False)
     return np.fromiter(map(xxhash.xxh3_64_intdigest, values), np.uint64, len(column))
 
 
@@ -72,7 +62,12 @@ def answers(table: pa.Table) -> list[pa.Array]:
 def answer_hashes(table: pa.Table, *, loose: bool = False) -> np.ndarray:
     result = np.zeros(table.num_rows, np.uint64)
     for column in answers(table):
-        result = combine(result, hashes(column, loose=loose))
+        if column.type == pa.string():  # answers repeat, so each is hashed once
+            coded = column.dictionary_encode(null_encoding="encode")
+            found = hashes(coded.dictionary, loose=loose)[coded.indices.to_numpy()]
+        else:
+            found = hashes(column)
+        result = combine(result, found)
     return result
 
 

@@ -73,7 +73,7 @@ class RateFilter:
 
     def _share_won(self, grade: list[float] | RowError) -> float | None:
         if isinstance(grade, RowError):
-            raise grade
+            raise RowError(grade.reason, grade.detail)
         wins = [score >= self.full_reward - 1e-6 for score in grade]
         return sum(wins) / len(wins) if wins else None
 

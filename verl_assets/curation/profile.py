@@ -68,7 +68,7 @@ class Profile:
     prints: dict[str, Prints] = field(default_factory=dict)
     data_sources: Counter[str] = field(default_factory=Counter)
     lengths: Counter[int] = field(default_factory=Counter)
-    """Prompts by the bit length of their number of characters."""
+    """Prompts by the bit length of their size in bytes."""
     labels: dict[int, str] = field(default_factory=dict)
     """The text of each part's commonest answers, by hash."""
 
@@ -80,9 +80,9 @@ class Profile:
             profile.data_sources.update({row["values"]: row["counts"] for row in counts})
         prompt = single(table["prompt"])
         if prompt.type == pa.string():
-            sizes = pc.utf8_length(prompt).to_numpy()
+            sizes = pc.binary_length(prompt).to_numpy()
         else:
-            sizes = total(prompt, pc.utf8_length(items(prompt, "content")))
+            sizes = total(prompt, pc.binary_length(items(prompt, "content")))
         profile.lengths.update(dict(enumerate(np.bincount(np.frexp(sizes)[1]).tolist())))
         values, first, counts = np.unique(prints.answers, return_index=True, return_counts=True)
         common = np.argsort(-counts, kind="stable")[:_LABELS_PER_PART]

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from verl_assets.curation.hashes import ODD, bytes_of
+from verl_assets.curation.hashes import ODD
 
 GRAM = 8
 _SPACE, _LETTER, _DIGIT, _SYMBOL, _TRAILING = range(5)
@@ -41,10 +41,11 @@ class Tokens:
 
     @classmethod
     def of(cls, texts: pa.Array) -> "Tokens":
-        offsets, buffer = bytes_of(texts)
+        _, bounds, buffer = texts.buffers()
+        offsets = np.frombuffer(bounds, np.int32)[texts.offset :][: len(texts) + 1]
         size = int(offsets[-1] - offsets[0])
         data = np.zeros(size + 9, np.uint8)
-        data[:size] = np.frombuffer(buffer, np.uint8)[offsets[0] : offsets[-1]]
+        data[:size] = np.frombuffer(buffer or b"", np.uint8)[offsets[0] : offsets[-1]]
         offsets = offsets - offsets[0]
         classes = np.frombuffer(data.tobytes().translate(_CLASSES.tobytes()), np.uint8)
         edge = np.ones(len(data), bool)

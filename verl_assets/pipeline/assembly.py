@@ -2,7 +2,6 @@
 
 import functools
 from collections import Counter
-from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -24,7 +23,7 @@ from verl_assets.schemas.validation import validate
 from verl_assets.stages.exported import exported
 from verl_assets.stages.job import Job
 from verl_assets.storage.manifest import FLAGGED, REJECTED
-from verl_assets.storage.parquet import SplitWriter
+from verl_assets.storage.parquet import Encoded, SplitWriter, encode
 from verl_assets.storage.stages import Part, StoredStage, json_lines
 
 _SAMPLE_ROWS = 3
@@ -41,14 +40,15 @@ class Assembled:
     unrated: int = 0
     listed: int = 0
     """Lines in rejected.jsonl."""
-    files: dict[Path, str] = field(default_factory=dict)
-    """Parquet files, and their splits."""
+    files: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """The manifest's entries for the parquet files."""
     samples: list[dict[str, Any]] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
 class _Piece:
-    table: pa.Table
+    encoded: list[Encoded]
+    samples: list[dict[str, Any]]
     counts: Counts
     profile: Profile
     faults: list[Entry]
@@ -70,8 +70,10 @@ class _Task:
         table = exported(self.job, curated.batch, self.shapes)
         counts = Counts(rows_added=len(table) - len(curated.batch), rows_out=len(table))
         counts.note(curated.removed)
+        metadata = file_metadata(table.column_names, self._scoring())
         return _Piece(
-            table.replace_schema_metadata(file_metadata(table.column_names, self._scoring())),
+            encode(table.replace_schema_metadata(metadata), self.job.recipe.shard_rows),
+            table.slice(0, _SAMPLE_ROWS).to_pylist(),
             counts,
             Profile.of(part.split, table),
             self._faults(part.split, table),
@@ -104,15 +106,17 @@ def assemble(plan: Plan, curator: Curator, folder: Path, engine: Engine) -> Asse
         for split in summary.splits:
             parts = stage.parts(split)
             work = zip(parts, _repeats(curator, stage, parts, engine), strict=True)
-            with closing(SplitWriter(folder, split, plan.job.recipe.shard_rows)) as writer:
-                for piece in engine.map(task, work):
-                    writer.write(piece.table)
-                    rejected.writelines(piece.rejected)
-                    flagged.writelines(json_lines(piece.flagged))
-                    _take(result, split, piece)
-                    done += len(piece.table)
-                    progress.report(f"{plan.build.name}/{STAGE}", done, total)
-            result.files |= dict.fromkeys(writer.files, split)
+            writer = SplitWriter(folder, split, plan.job.recipe.shard_rows)
+            for piece in engine.map(task, work):
+                for encoded in piece.encoded:
+                    writer.append(encoded)
+                rejected.writelines(piece.rejected)
+                flagged.writelines(json_lines(piece.flagged))
+                _take(result, split, piece)
+                done += piece.counts.rows_out - piece.counts.rows_added
+                progress.report(f"{plan.build.name}/{STAGE}", done, total)
+            writer.close()
+            result.files |= writer.files
     if not result.flagged:
         (folder / FLAGGED).unlink()
     return result
@@ -125,7 +129,7 @@ def _take(result: Assembled, split: str, piece: _Piece) -> None:
     result.flagged.update(entry["reason"] for entry in piece.flagged)
     result.unrated += piece.unrated
     result.listed += len(piece.rejected)
-    result.samples += piece.table.slice(0, _SAMPLE_ROWS - len(result.samples)).to_pylist()
+    result.samples = [*result.samples, *piece.samples][:_SAMPLE_ROWS]
 
 
 def _repeats(

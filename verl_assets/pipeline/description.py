@@ -5,8 +5,6 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-import pyarrow.parquet as pq
-
 from verl_assets.digests import file_sha256
 from verl_assets.pipeline.assembly import Assembled
 from verl_assets.pipeline.kept_source import copy_kept
@@ -22,13 +20,12 @@ def describe(
     build, kind = plan.build, plan.job.recipe.kind
     if plan.function and _ships_reward(plan, list(assembled.profile.data_sources)):
         (folder / REWARD).write_text(plan.function.source, encoding="utf-8")
-    details: dict[str, dict[str, Any]] = {
-        file.name: {"split": split, "rows": pq.read_metadata(file).num_rows}
-        for file, split in assembled.files.items()
-    }
+    files = dict(assembled.files)
     for name, split in copy_kept(plan, folder).items():
-        details[name] = {"split": split, "rows": counts[split].rows_in}
-    files = [*(folder / name for name in details), *sorted(folder.iterdir())]
+        files[name] = {"split": split, "rows": counts[split].rows_in, **_measured(folder / name)}
+    files |= {
+        file.name: _measured(file) for file in sorted(folder.iterdir()) if file.name not in files
+    }
     return {
         "format_version": FORMAT_VERSION,
         "generator": GENERATOR,
@@ -39,10 +36,7 @@ def describe(
         "kind": kind,
         "source": plan.snapshot.pin,
         "recipe": build.described(),
-        "files": {
-            file.name: {**details.get(file.name, {}), **_measured(file)}
-            for file in dict.fromkeys(files)
-        },
+        "files": files,
         "splits": {split: _ledger(count) for split, count in counts.items()},
         **assembled.profile.repeats(kind),
         "flagged": dict(assembled.flagged),

@@ -33,6 +33,15 @@ def in_order(
         yield result(pending.popleft())
 
 
+def read_ahead(items: Iterator[T]) -> Iterator[T]:
+    """Makes the next item in a thread while this one is used."""
+    with ThreadPoolExecutor(1) as reader:
+        coming = reader.submit(next, items, None)
+        while (item := coming.result()) is not None:
+            coming = reader.submit(next, items, None)
+            yield item
+
+
 class Threads:
     """Arrow's kernels release the interpreter lock, so threads use every core."""
 

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from verl_assets.errors import RowError
 from verl_assets.pipeline import progress
-from verl_assets.pipeline.engine import Engine
+from verl_assets.pipeline.engine import Engine, read_ahead
 from verl_assets.pipeline.plan import Plan
 from verl_assets.recipe.source import Source
 from verl_assets.records.batch import Batch, Entry, entry
@@ -45,7 +45,7 @@ def shaped_rows(plan: Plan, split: str, engine: Engine) -> Iterator[Shaped]:
     shape = functools.partial(raw, job)
     has_work = job.transform or (source and (source.where or source.test_size))
     room = source.limit if source else None
-    for shaped in (engine.map if has_work else map)(shape, plan.chunks(split)):
+    for shaped in (engine.map if has_work else map)(shape, read_ahead(plan.chunks(split))):
         batch, entries = shaped.batch, shaped.entries
         if room is not None:
             # These are listed without their records: there may be millions, and none is at fault.

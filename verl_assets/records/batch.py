@@ -30,7 +30,7 @@ class Problems(dict[int, RowError]):
             try:
                 results.append(None if position in self else function(*arguments))
             except RowError as error:
-                self[position] = error
+                self[position] = RowError(*error.args)  # a traceback would keep the batch alive
                 results.append(None)
         return results
 

@@ -97,8 +97,8 @@ def _tags_disagree(table: pa.Table, name: str) -> np.ndarray:
 
 def _count(texts: pa.Array, tag: str) -> pa.Array:
     data = texts.buffers()[2]
-    # One search of the whole buffer is many times quicker than one for each row.
-    if data is None or tag.encode() not in data.to_pybytes():
+    # Most text has no "<" at all, and one look at the whole buffer shows that quickly.
+    if data is None or not (np.frombuffer(data, np.uint8) == ord("<")).any():
         return pa.array(np.zeros(len(texts), int))
     return pc.count_substring(texts, tag)
 

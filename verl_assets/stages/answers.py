@@ -57,7 +57,7 @@ def _mostly_in_arrow(reward: Reward, texts: pa.Array, problems: Problems) -> pa.
 
 def _after_hashes(texts: pa.Array) -> pa.Array:
     """What follows the last `####`, if that is near the end; else null."""
-    tails = pc.binary_slice(texts.view(pa.binary()), -24, 2**31)
+    tails = pc.binary_slice(texts.view(pa.binary()), -24)
     parts = pc.split_pattern(tails, "####", max_splits=1, reverse=True)
     marked = pc.equal(pc.list_value_length(parts), 2)
     last = parts.values.take(pc.if_else(marked, pc.subtract(parts.offsets[1:], 1), None))

@@ -44,7 +44,7 @@ def _parquet(path: Path, columns: list[str] | None) -> Iterator[pa.RecordBatch]:
                 probe = next(file.iter_batches(_PROBE_ROWS, [group], columns))
                 width = max(width, probe.nbytes / probe.num_rows)
             rows = min(max(int(BATCH_BYTES / (width + 16)), 1), BATCH_ROWS)
-            yield from file.iter_batches(rows, [group], columns, use_threads=False)
+            yield from file.iter_batches(rows, [group], columns)
 
 
 def _arrow(path: Path) -> Iterator[pa.RecordBatch]:

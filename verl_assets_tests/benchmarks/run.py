@@ -1,0 +1,174 @@
+"""`make bench [CASES="million jsonl"]`: whole processes, each from an empty folder, as a table.
+
+This process imports nothing large, because a child's peak memory starts from its parent's.
+"""
+
+import functools
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from verl_assets_tests.places import DATA, OFFLINE, OLD_READER, TOKENIZER, TRAINER
+
+HERE = Path(__file__).parent
+COMMAND = str(Path(sys.executable).with_name("verl-assets"))
+MILLION = 1_000_000
+REPEATS = 3
+
+
+class Bench:
+    def __init__(self, root):
+        self.root, self.home = root, root / "run"
+        self.baseline = functools.cache(self._baseline)
+
+    def source(self, kind, rows, suffix="parquet"):
+        folder = self.root / f"{kind}-{rows}-{suffix}"
+        if not folder.exists():
+            folder.mkdir()
+            arguments = map(str, (HERE / "data.py", DATA, kind, rows, suffix, folder))
+            subprocess.run([sys.executable, *arguments], check=True)
+        return folder
+
+    def clear(self):
+        shutil.rmtree(self.home, ignore_errors=True)
+        (self.home / "recipes").mkdir(parents=True)
+        os.sync()
+
+    def once(self, *command, **variables):
+        """Seconds, and the peak resident MB of the largest process."""
+        inherited = {k: v for k, v in os.environ.items() if not k.startswith(("VERL_", "DAGSTER_"))}
+        env = {**inherited, **OFFLINE, **variables}
+        start = time.perf_counter()
+        with (self.root / "log").open("w") as log:
+            child = subprocess.Popen(
+                list(map(str, command)), cwd=self.home, env=env, stdout=log, stderr=log
+            )
+            _, status, usage = os.wait4(child.pid, 0)
+        if status:
+            sys.exit((self.root / "log").read_text())
+        return time.perf_counter() - start, usage.ru_maxrss / 1024
+
+    def cold(self, *command, recipe=None, repeats=REPEATS, **variables):
+        runs = []
+        for _ in range(repeats):
+            self.clear()
+            if recipe:
+                (self.home / "recipes/case.yaml").write_text(recipe)
+            runs.append(self.once(*command, **variables))
+        return sorted(runs)[len(runs) // 2]
+
+    def build(self, source, recipe="extends: gsm8k", **options):
+        return self.cold(COMMAND, "build", "case", "--source", source, recipe=recipe, **options)
+
+    def _baseline(self, kind, source):
+        slow = kind != "polars" and source.parent == self.root
+        python = OLD_READER if kind == "polars" else sys.executable
+        command = python, HERE / "baselines.py", kind, source, self.home
+        return self.cold(*command, repeats=1 if slow else REPEATS)
+
+
+def show(case, measured, versus=""):
+    print(f"| {case} | {measured[0]:.2f} | {measured[1]:,.0f} | {versus} |", flush=True)
+
+
+def beside_baselines(bench, case, source):
+    reference = bench.baseline("map", source)
+    for name in ("map", "tuned", "polars"):
+        measured = bench.baseline(name, source)
+        show(f"{case}: {name} baseline", measured, f"{reference[0] / measured[0]:.1f}x map")
+    ours = bench.build(source)
+    show(f"{case}: **verl-assets**", ours, f"{reference[0] / ours[0]:.1f}x map")
+    return ours
+
+
+def gsm8k(bench):
+    beside_baselines(bench, "Real GSM8K", DATA / "gsm8k")
+
+
+def million(bench):
+    source = bench.source("gsm8k", MILLION)
+    first = beside_baselines(bench, "1M rows", source)
+    build = COMMAND, "build", "case", "--source", source
+
+    def against_first(case, measured):
+        show(f"1M rows: {case}", measured, f"{measured[0] / first[0]:.2f} of a build's time")
+
+    against_first("`check`", bench.once(COMMAND, "check", *bench.home.glob("data/case/*.parquet")))
+    against_first("nothing changed", bench.once(*build))
+    (bench.home / "recipes/case.yaml").write_text("extends: gsm8k\nreward: {style: strict}")
+    changed = bench.once(*build)
+    kept = [s for s in ("raw", "templated") if len([*bench.home.glob(f".verl*/case/{s}/*/")]) == 1]
+    against_first(f"changed reward, reusing {' and '.join(kept) or 'nothing'}", changed)
+    curated = "extends: gsm8k\ncurate: {duplicates: drop, leaks: drop}"
+    against_first("duplicates and leaks", bench.build(source, curated))
+
+
+def jsonl(bench):
+    beside_baselines(bench, "1M rows of JSONL", bench.source("gsm8k", MILLION, "jsonl"))
+
+
+def ten_million(bench):
+    small, large = bench.source("gsm8k", MILLION), bench.source("gsm8k", 10 * MILLION)
+    scaled = {name: 10 * bench.baseline(name, small)[0] for name in ("map", "tuned")}
+    for name, seconds in scaled.items():
+        print(f"| 10M rows: {name} baseline, scaled from 1M | {seconds:.0f} | | |")
+    polars, ours = bench.baseline("polars", large), bench.build(large, repeats=1)
+    show("10M rows: polars baseline", polars, f"{scaled['map'] / polars[0]:.1f}x map")
+    show("10M rows: **verl-assets**", ours, f"{scaled['map'] / ours[0]:.1f}x map")
+    shutil.rmtree(large)
+
+
+def start_up(bench):
+    for command in ("--help", "list"):
+        show(f"`{command}`", bench.cold(COMMAND, command))
+
+
+def audit(bench):
+    start = bench.cold(TRAINER, "-c", "import verl.utils.reward_score")
+    plain = bench.build(DATA / "gsm8k")
+    audited = bench.build(DATA / "gsm8k", VERL_ASSETS_TRAINER_PYTHON=str(TRAINER))
+    show("The trainer's start-up", start)
+    show("Real GSM8K, audited", audited, f"{audited[0] - plain[0] - start[0]:+.1f} s beyond it")
+
+
+def tokens(bench):
+    script = HERE.parent / "conformance/trainer.py"
+    for name in ("gsm8k", "math"):
+        bench.build(DATA / name, f"extends: {name}", repeats=1)
+        files = [str(file) for file in bench.home.glob("data/case/*.parquet")]
+        variables = {"HF_DATASETS_CACHE": str(bench.home / "cache"), "HF_HUB_OFFLINE": "0"}
+        theirs = bench.once(TRAINER, script, *files, **variables)
+        recipe = f"extends: {name}\ncurate: {{max_prompt_tokens: 128, tokenizer: {TOKENIZER}}}"
+        ours = bench.build(DATA / name, recipe)
+        show(f"{name}: verl's token filter alone", theirs)
+        show(f"{name}: a whole build with ours", ours, f"{theirs[0] / ours[0]:.1f}x verl's")
+
+
+def scaling(bench):
+    by_row = "extends: gsm8k\nprompt: '{% if question %}{{ question | trim }}{% endif %} Go on.'"
+    for case, kind, rows, recipe in (
+        ("Images of 49 kB", "images", 2_000, "extends: geo3k"),
+        ("`boxed`", "math", 100_000, "extends: math"),
+        ("A row-by-row template", "gsm8k", 100_000, by_row),
+    ):
+        for size in (rows, 10 * rows):
+            show(f"{case}, {size:,} rows", bench.build(bench.source(kind, size), recipe, repeats=1))
+
+
+CASES = [gsm8k, million, jsonl, ten_million, start_up, audit, tokens, scaling]
+
+if __name__ == "__main__":
+    cases = {case.__name__: case for case in CASES}
+    if unknown := set(sys.argv[1:]) - cases.keys():
+        sys.exit(f"No such case: {', '.join(unknown)}. Choose from: {', '.join(cases)}")
+    if not DATA.is_dir():
+        sys.exit(f"The benchmarks need the public datasets in {DATA}.")
+    print("| Case | Seconds | Peak MB | Against |\n|---|--:|--:|---|")
+    with tempfile.TemporaryDirectory(prefix="verl-assets-bench-") as scratch:
+        bench = Bench(Path(scratch))
+        for name in sys.argv[1:] or cases:
+            cases[name](bench)
