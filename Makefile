@@ -3,6 +3,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode
 TRAINER := .venv-trainer
 OLD_READER := .venv-datasets3
+TOKENIZER := HuggingFaceTB/SmolLM2-135M-Instruct
 TESTS := verl_assets_tests
 
 export DAGSTER_DISABLE_TELEMETRY := 1
@@ -64,6 +65,8 @@ $(TRAINER)/.ready: $(TESTS)/conformance/trainer-requirements.txt | $(BIN)/uv
 	$(PYTHON) -m venv $(TRAINER)
 	$(TRAINER)/bin/pip install --quiet --no-compile --constraint $< torch torchvision
 	$(INSTALL) --python $(TRAINER) --requirement $<
+	$(TRAINER)/bin/hf download --quiet $(TOKENIZER) tokenizer.json tokenizer_config.json \
+		--local-dir $(TRAINER)/tokenizer
 	touch $@
 
 # Polars is kept out of .venv, where pandera would import it and slow every measurement.

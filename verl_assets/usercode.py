@@ -30,6 +30,18 @@ class UserCode:
     def identity(self) -> tuple[object, ...]:
         return self.module, self.name, self.sources
 
+    def may_read(self, name: str, position: int) -> bool:
+        """False only if the function plainly ignores the argument of that name or position."""
+        tree = ast.parse(dict(self.sources)[self.module])
+        found = [n for n in tree.body if isinstance(n, ast.FunctionDef) and n.name == self.name]
+        if len(found) != 1 or found[0].decorator_list:
+            return True
+        arguments = found[0].args
+        positional = [*arguments.posonlyargs, *arguments.args][position:]
+        carriers = [*positional, arguments.vararg, arguments.kwarg]
+        names = {name, "locals", "vars", *(carrier.arg for carrier in carriers if carrier)}
+        return any(isinstance(n, ast.Name) and n.id in names for n in ast.walk(found[0]))
+
     def load(self) -> Callable[..., Any]:
         with _LOADING:
             return _load(self)

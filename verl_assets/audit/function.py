@@ -43,9 +43,12 @@ class RewardFunction:
 def reward_function(reward: Reward, trainer_python: str) -> RewardFunction | None:
     """None where the reward is a learned model or the trainer's own business."""
     scorer = reward.rules
+    # extra_info makes every row a distinct input, so it is passed only where it may matter.
+    reads_extra_info = bool(scorer.extra_info)
     if reward.function:
         code = capture(reward.function, "reward.function")
         source, requires = bundle.embedding(code), code.libraries
+        reads_extra_info = code.may_read("extra_info", 3)
     elif scorer.shipped:
         source, requires = bundle.shipped(scorer.name), scorer.requires
     elif scorer.data_sources:
@@ -56,7 +59,7 @@ def reward_function(reward: Reward, trainer_python: str) -> RewardFunction | Non
         source,
         requires,
         is_verls=bool(scorer.data_sources and not reward.function),
-        reads_extra_info=bool(reward.function or scorer.extra_info),
+        reads_extra_info=reads_extra_info,
         timeout=reward.timeout or scorer.timeout,
         trainer_python=trainer_python,
     )

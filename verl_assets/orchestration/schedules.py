@@ -83,6 +83,7 @@ def _request(build: Build, options: BuildOptions) -> dg.RunRequest | None:
     if (reason := _reason(build.file, build.settings, options)) is None:
         return None
     return dg.RunRequest(
+        run_key=build.name,
         asset_selection=_keys([build.name]),
         run_config={"resources": {OPTIONS: {"config": options.model_dump()}}},
         tags={"verl_assets/reason": reason},

@@ -1,7 +1,8 @@
 """A table of records with one column per top-level field, and no type inferred.
 
 A field whose values are all text is a string column. A columnar file's own types are kept.
-Any other field is stored as JSON text, and marked so in the column's metadata.
+Any other field is stored as JSON text. A column's metadata says which of the two kinds of text it
+holds, and there a null means that the record lacks the field.
 """
 
 import itertools
@@ -17,6 +18,7 @@ from verl_assets.records.values import FieldPath, child, from_json, is_null, to_
 
 BATCH_BYTES = 8 << 20
 BATCH_ROWS = 16_384
+_TEXT = {b"encoding": b"text"}
 JSON_TEXT = {b"encoding": b"json"}
 
 
@@ -43,11 +45,12 @@ class Records:
         """Raises for a value that cannot be stored; `check_storable` finds which."""
         fields, columns = [], []
         for name in dict.fromkeys(itertools.chain.from_iterable(records)):
-            values = [record.get(name) for record in records]
-            plain = set(map(type, values)) <= {str, type(None)}
-            if not plain:
-                values = [None if is_null(value) else to_json(value) for value in values]
-            fields.append(pa.field(name, pa.string(), metadata=None if plain else JSON_TEXT))
+            values: list[Any] = [record.get(name, ...) for record in records]
+            kinds = set(map(type, values))
+            plain = kinds <= {str, type(...)}
+            if kinds != {str}:
+                values = [None if v is ... else v if plain else to_json(v) for v in values]
+            fields.append(pa.field(name, pa.string(), metadata=_TEXT if plain else JSON_TEXT))
             columns.append(pa.array(values, pa.string()))
         return cls(pa.table(columns, schema=pa.schema(fields)), len(records))
 
@@ -87,8 +90,13 @@ class Records:
         return pa.array([_text_or_none(value) for value in self.values(path)], pa.string())
 
     def to_dicts(self) -> list[dict[str, Any]]:
-        columns = {name: self._decode(name) for name in self.names}
-        return [{name: column[i] for name, column in columns.items()} for i in range(self.size)]
+        records: list[dict[str, Any]] = [{} for _ in range(self.size)]
+        for field, column in zip(self.table.schema, self.table.columns, strict=True):
+            present = column.is_valid().to_pylist() if field.metadata else [True] * self.size
+            for record, value, has in zip(records, self._decode(field.name), present, strict=True):
+                if has:
+                    record[field.name] = None if is_null(value) else value
+        return records
 
     def _locate(self, path: FieldPath) -> tuple[list[str], FieldPath]:
         """The columns that spell the path's field, the exact one first, and the path's rest."""

@@ -121,11 +121,15 @@ def reward_rules(scorer_for: Callable[[str], Scorer | None]) -> list[Rule]:
             "null_ground_truth",
             "the ground truth is null",
             "Fill it in, or remove the row.",
-            lambda table: pc.and_(
-                table[GROUND_TRUTH].is_null(),
-                pc.not_equal(_styles(table), "model").fill_null(True),
-            ),
+            lambda table: pc.and_(table[GROUND_TRUTH].is_null(), _is_ruled(table)),
             "verl's scorer raises, or gives every reply the same reward.",
+        ),
+        Rule(
+            "empty_ground_truth",
+            "the ground truth is empty",
+            "Fill it in, or remove the row.",
+            lambda table: _empty_truths(table, scorer_for),
+            "No reply can be right, or an empty one is.",
         ),
         Rule(
             "unmatchable_answer",
@@ -137,20 +141,32 @@ def reward_rules(scorer_for: Callable[[str], Scorer | None]) -> list[Rule]:
     ]
 
 
-def _styles(table: pa.Table) -> pa.Array:
+def _is_ruled(table: pa.Table) -> pa.Array:
+    """Whether a rule, and not a learned model, gives the row's reward."""
     present = "reward_model.style" in table.schema.names
     styles = single(table["reward_model.style"]) if present else pa.nulls(table.num_rows)
-    return styles.cast(pa.string())
+    return pc.not_equal(styles.cast(pa.string()), "model").fill_null(True)
+
+
+def _empty_truths(table: pa.Table, scorer_for: Callable[[str], Scorer | None]) -> pa.Array:
+    sources, truths = single(table["data_source"]), single(table[GROUND_TRUTH])
+    if truths.type != pa.string():
+        return pa.repeat(False, len(table))
+    known = sources.unique().drop_null().to_pylist()
+    exempt = [s for s in known if (scorer := scorer_for(s)) and scorer.allows_no_answer]
+    needed = pc.and_not(_is_ruled(table), pc.is_in(sources, pa.array(exempt, pa.string())))
+    return pc.and_(needed, _is_empty(truths))
 
 
 def _unmatchable(table: pa.Table, scorer_for: Callable[[str], Scorer | None]) -> pa.Array:
     sources, truths = single(table["data_source"]), single(table[GROUND_TRUTH])
+    filled = pc.invert(is_blank(truths)) if truths.type == pa.string() else truths.is_valid()
     wrong = np.zeros(table.num_rows, bool)
     for source in sources.unique().drop_null().to_pylist():
         scorer = scorer_for(source)
         if scorer is None or scorer.form == "any":
             continue
-        doubtful = pc.and_(pc.equal(sources, source), truths.is_valid())
+        doubtful = pc.and_(pc.equal(sources, source), filled)
         rows = pc.indices_nonzero(pc.and_not(doubtful, is_canonical(truths, scorer)))
         values = truths.take(rows).to_pylist()
         wrong[rows.to_numpy()] = [scorer.fault(value) is not None for value in values]

@@ -41,16 +41,18 @@ def letter_of(answer: Any, choices: Any, first: int | None) -> str:
     options = [to_text(choice).strip() for choice in choices] if isinstance(choices, list) else []
     letters = ascii_uppercase[: len(options) or None]
     if first is not None and re.fullmatch("[0-9]{1,3}", text):
-        position = int(text) - first
-    elif match := _LETTER.fullmatch(text):
-        position = ascii_uppercase.index(match[1].upper())
-    elif options.count(text) == 1:
-        position = options.index(text)
+        readings = {int(text) - first}
     else:
-        return text
-    if not 0 <= position < len(letters):
-        raise RowError("unmatchable_answer", f"{text!r} is not one of the {len(letters)} choices")
-    return letters[position]
+        readings = {at for at, option in enumerate(options) if option == text}
+        readings |= (
+            {letters.find(match[1].upper())} if (match := _LETTER.fullmatch(text)) else set()
+        )
+    found = [letters[at] for at in readings if 0 <= at < len(letters)]
+    if len(found) != 1:
+        problem = "could mean several" if found else "is none"
+        hint = "" if first is not None else " (for numbers, set `reward.first_choice`)"
+        raise RowError("unmatchable_answer", f"{text[:80]!r} {problem} of the choices{hint}")
+    return found[0]
 
 
 SCORER = Choice()

@@ -11,6 +11,7 @@ from typing import Any
 import httpx2
 import huggingface_hub as hf
 from huggingface_hub import errors
+from huggingface_hub.utils import disable_progress_bars
 
 from verl_assets.errors import DataError, RecipeError, UserError, nearest
 from verl_assets.recipe.source import Source
@@ -109,7 +110,7 @@ class Hub:
         logger = logging.getLogger("huggingface_hub._snapshot_download")
         logger.setLevel(logging.ERROR)  # it warns of a repository with no README
         try:
-            with hf.utils.disable_progress_bars():
+            with disable_progress_bars():
                 yield
         except (
             OSError,

@@ -140,7 +140,7 @@ def tokens(bench):
     for name in ("gsm8k", "math"):
         bench.build(DATA / name, f"extends: {name}", repeats=1)
         files = [str(file) for file in bench.home.glob("data/case/*.parquet")]
-        variables = {"HF_DATASETS_CACHE": str(bench.home / "cache"), "HF_HUB_OFFLINE": "0"}
+        variables = {"HF_DATASETS_CACHE": str(bench.home / "cache")}
         theirs = bench.once(TRAINER, script, *files, **variables)
         recipe = f"extends: {name}\ncurate: {{max_prompt_tokens: 128, tokenizer: {TOKENIZER}}}"
         ours = bench.build(DATA / name, recipe)

@@ -1,0 +1,172 @@
+"""Real HDFS, and an S3 server."""
+
+import os
+import signal
+import socket
+import threading
+import time
+import uuid
+
+import boto3
+import pytest
+from moto.server import ThreadedMotoServer
+
+from verl_assets.storage import lease
+from verl_assets.storage.store import open_store
+from verl_assets_tests.project import jsonl, sha256, sums
+from verl_assets_tests.servers import addresses, family, free_port
+from verl_assets_tests.storage import faults
+
+SECRET = "StandInSecretKey0123456789"
+
+
+@pytest.fixture
+def s3(monkeypatch):
+    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+    server.start()
+    monkeypatch.setenv("AWS_ENDPOINT_URL", "http://{}:{}".format(*server.get_host_and_port()))
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "stand-in")
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", SECRET)
+    monkeypatch.setenv("AWS_DEFAULT_REGION", "us-east-1")
+    boto3.Session().client("s3").create_bucket(Bucket="bucket")
+    yield "s3://bucket"
+    server.stop()
+
+
+@pytest.fixture(params=["hdfs", "s3"])
+def root(request):
+    found = request.getfixturevalue(request.param)
+    return f"{getattr(found, 'url', found)}/{uuid.uuid4().hex}/odd #1?;x"
+
+
+def test_publishing_reading_checking_listing_and_pruning(project, root):
+    source = open_store(f"{root}/in")
+    project.recipe(f"{root}/in/*.jsonl", reward={"scorer": "exact"})
+    for count in (2, 3):
+        source.write("train.jsonl", [jsonl(sums(count)).encode()])
+        output = project.run("build", "mine", "--out", root)
+    assert "(unchanged)" in project.run("build", "mine", "--out", root)
+    store = open_store(f"{root}/mine")
+    manifest = faults.assert_finished(store)
+    assert manifest["changes"]["splits"]["train"]["added"] == 1
+    assert f"{root}/mine/versions/{manifest['version']}/train.parquet" in output
+    project.run("build", "mine", "--source", f"{root}/in")
+    assert store.sha256("train.parquet") == sha256(project.export() / "train.parquet")
+    project.run("check", f"{root}/mine/train.parquet")
+    project.run("prune", "mine", "--out", root, "--keep", 1)
+    assert project.run("versions", "mine", "--out", root).count("/versions/") == 1
+    store.write("train.parquet", [b"theirs"])
+    assert "--force" in project.run("build", "mine", "--out", root, status=1)
+
+
+def test_a_fault_at_each_step_tears_nothing(root, tmp_path):
+    faults.fault_at_every_step(root, tmp_path)
+
+
+def test_damage_is_caught_before_it_is_current(root, tmp_path):
+    faults.damage_is_caught_before_it_is_current(root, tmp_path)
+
+
+def test_the_lock_excludes_others_and_a_stale_claim_lapses(root, monkeypatch):
+    inside, most = [], []
+
+    def hold():
+        with open_store(root).lock():
+            inside.append(1)
+            time.sleep(0.2)
+            most.append(len(inside))
+            inside.pop()
+
+    threads = [threading.Thread(target=hold) for _ in range(3)]
+    for step in ("start", "join"):
+        for thread in threads:
+            getattr(thread, step)()
+    assert most == [1, 1, 1]
+    monkeypatch.setattr(lease, "STALE_SECONDS", 1)
+    with open_store(root).lock() as confirm, open_store(root).lock():
+        with pytest.raises(faults.DataError, match="took over"):
+            confirm()
+
+
+def fails(project, url, words, *options, **variables):
+    """The deadline is the product's promise: exit 1 within 30 s."""
+    output = project.spawn(
+        "build", "demo", "--out", url, *options, status=1, timeout=30, **variables
+    )
+    assert words in output
+    assert SECRET not in output
+
+
+def test_s3_failures(project, s3):
+    fails(project, "s3://absent/x", "NoSuchBucket")
+    fails(project, s3, "cannot be reached", AWS_ENDPOINT_URL=f"http://127.0.0.1:{free_port()}")
+    with socket.create_server(("127.0.0.1", 0)) as mute:
+        fails(project, s3, "timeout", AWS_ENDPOINT_URL=f"http://127.0.0.1:{mute.getsockname()[1]}")
+
+
+def test_hdfs_listens_on_loopback_only(hdfs):
+    assert addresses(family(hdfs.pid("namenode")) + family(hdfs.pid("datanode"))) == {"127.0.0.1"}
+
+
+def test_a_dead_namenode_is_an_outage_and_not_a_missing_file(project):
+    url = f"hdfs://127.0.0.1:{free_port()}/x"
+    fails(project, url, "refused")
+    fails(project, "data", "refused", "--source", f"{url}/train.jsonl")
+
+
+def test_a_frozen_namenode(project, hdfs):
+    os.kill(hdfs.pid("namenode"), signal.SIGSTOP)
+    try:
+        fails(project, f"{hdfs.url}/frozen", "did not answer")
+    finally:
+        os.kill(hdfs.pid("namenode"), signal.SIGCONT)
+
+
+def test_safe_mode_a_refused_permission_and_a_full_quota(project, hdfs):
+    fails(project, f"{hdfs.url}/closed", "permission was refused", HADOOP_USER_NAME="guest")
+    hdfs("dfs", "-mkdir", "/small")
+    hdfs("admin", "-setSpaceQuota", "1k", "/small")
+    fails(project, f"{hdfs.url}/small", "quota is used up")
+    hdfs("admin", "-safemode", "enter")
+    try:
+        fails(project, f"{hdfs.url}/safe", "in safe mode")
+    finally:
+        hdfs("admin", "-safemode", "leave")
+
+
+def test_a_slow_transfer_that_still_moves_is_not_cut_off(hdfs, monkeypatch):
+    monkeypatch.setattr("verl_assets.storage.hdfs.DEADLINE_SECONDS", 3)
+    store, content, done = open_store(f"{hdfs.url}/slow"), os.urandom(20 << 20), threading.Event()
+
+    def stutter():
+        for _ in range(6):
+            os.kill(hdfs.pid("datanode"), signal.SIGSTOP)
+            done.wait(1)
+            os.kill(hdfs.pid("datanode"), signal.SIGCONT)
+            done.wait(0.02)
+
+    (thread := threading.Thread(target=stutter)).start()
+    try:
+        store.write("file", [content])
+    finally:
+        done.set()
+        thread.join()
+    assert b"".join(store.read("file")) == content
+
+
+def test_an_ha_name_from_hadoop_conf_dir_fails_over(project, hdfs):
+    settings = {
+        "dfs.nameservices": "my-cluster",
+        "dfs.ha.namenodes.my-cluster": "dead,live",
+        "dfs.namenode.rpc-address.my-cluster.dead": f"127.0.0.1:{free_port()}",
+        "dfs.namenode.rpc-address.my-cluster.live": hdfs.url.removeprefix("hdfs://"),
+    }
+    body = "".join(
+        f"<property><name>{k}</name><value>{v}</value></property>" for k, v in settings.items()
+    )
+    conf = project.write("conf/hdfs-site.xml", f"<configuration>{body}</configuration>").parent
+    project.spawn("build", "demo", "--hdfs_dir", "hdfs://my-cluster/ha", HADOOP_CONF_DIR=str(conf))
+    assert (
+        faults.assert_finished(open_store(f"{hdfs.url}/ha"))["version"]
+        == project.manifest("demo")["version"]
+    )

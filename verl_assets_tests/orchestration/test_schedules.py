@@ -1,0 +1,51 @@
+import dagster as dg
+
+from verl_assets import build_definitions
+from verl_assets_tests.project import sums
+
+
+def tick(definitions, name):
+    repository = definitions.get_repository_def()
+    with dg.build_schedule_context(repository_def=repository) as context:
+        return repository.get_schedule_def(name).evaluate_tick(context)
+
+
+def test_a_tick_skips_only_if_nothing_changed_since_a_success(project):
+    project.recipe(sums(3), refresh="0 3 * * *")
+    definitions = build_definitions()
+
+    def reason():
+        result = tick(definitions, "mine_refresh_schedule")
+        return result.skip_message or result.run_requests[0].tags["verl_assets/reason"]
+
+    assert reason() == "it was never built"
+    assert definitions.resolve_job_def("mine_refresh").execute_in_process().success
+    assert "nothing has changed" in reason()
+    project.write("mine.jsonl", sums(4))
+    assert reason() == "its source changed"
+    project.run("build", "mine")
+    project.recipe(project.root / "mine.jsonl", ability="sums")
+    assert reason() == "its recipe changed"
+    project.run("build", "mine")
+    (project.export() / "train.parquet").unlink()
+    assert reason() == "its published files changed"
+    project.build([{"question": "Half?", "answer": "1/2"}], status=1)
+    assert reason() == "its last build did not finish"
+
+
+def test_the_shared_schedule_is_off_and_covers_only_what_was_asked_for(project):
+    assert tick(build_definitions(), "refresh_all_schedule").skip_message
+    project.recipe(sums(3))
+    source = project.write("local.jsonl", [{"question": "One?", "answer": "#### 1"}])
+    project.run("build", "gsm8k", "--source", source)
+    project.write("local.jsonl", [{"question": "Two?", "answer": "#### 2"}])
+    definitions = build_definitions()
+    schedule = definitions.resolve_schedule_def("refresh_all_schedule")
+    assert schedule.default_status == dg.DefaultScheduleStatus.STOPPED
+    requests = tick(definitions, "refresh_all_schedule").run_requests
+    assert [request.asset_selection[0].path[0] for request in requests] == ["gsm8k", "mine"]
+    for request in requests:
+        job = definitions.resolve_job_def("refresh_all")
+        job.execute_in_process(request.run_config, asset_selection=request.asset_selection)
+    assert project.truths("gsm8k") == ["2"]
+    assert tick(definitions, "refresh_all_schedule").skip_message

@@ -1,0 +1,56 @@
+"""Servers on loopback, for the length of a test."""
+
+import socket
+import threading
+import time
+from contextlib import contextmanager
+from http.server import ThreadingHTTPServer
+
+import psutil
+
+
+@contextmanager
+def serving(handler):
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as held:
+        return held.getsockname()[1]
+
+
+def eventually(look, seconds=120, pause=0.05):
+    deadline = time.monotonic() + seconds
+    while not (found := look()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(pause)
+    return found
+
+
+def family(pid):
+    parent = psutil.Process(pid)
+    return [parent, *parent.children(recursive=True)]
+
+
+def addresses(processes):
+    """Every address that the processes listen on or are connected to."""
+    pids = {process.pid for process in processes}
+    found = [c for c in psutil.net_connections("tcp") if c.pid in pids]
+    return {(c.raddr or c.laddr).ip.removeprefix("::ffff:") for c in found}
+
+
+def end(processes, seconds=0):
+    if seconds:
+        processes[0].terminate()
+        psutil.wait_procs(processes, seconds)
+    for process in processes:
+        try:
+            process.kill()
+        except psutil.NoSuchProcess:
+            continue
+    psutil.wait_procs(processes, 5)

@@ -1,0 +1,123 @@
+import functools
+import json
+import random
+from http.server import SimpleHTTPRequestHandler
+
+import pytest
+
+from verl_assets.errors import RecipeError
+from verl_assets.sources.layout import by_name
+from verl_assets_tests.places import FIXTURES
+from verl_assets_tests.project import sums
+from verl_assets_tests.servers import serving
+
+
+@pytest.mark.parametrize(
+    ("names", "layout"),
+    [
+        ("a.jsonl b.csv README.md", {"train": "a.jsonl b.csv"}),
+        (
+            "Test.csv train-10.csv train-2.csv",
+            {"train": "train-2.csv train-10.csv", "test": "Test.csv"},
+        ),
+        (
+            "dev/0.parquet train/0.parquet",
+            {"train": "train/0.parquet", "validation": "dev/0.parquet"},
+        ),
+        (
+            "train.jsonl contest-1.jsonl info.json",
+            {"train": "train.jsonl", "contest": "contest-1.jsonl"},
+        ),
+    ],
+)
+def test_file_names_give_the_splits(names, layout):
+    assert by_name(names.split(), "here", []) == {k: v.split() for k, v in layout.items()}
+
+
+@pytest.mark.parametrize("names", ["train.csv train.jsonl", "train_test.csv", "notes.txt"])
+def test_an_ambiguous_folder_is_refused(names):
+    with pytest.raises(RecipeError):
+        by_name(names.split(), "here", [])
+
+
+def test_splits_are_renamed_and_chosen_and_rows_are_numbered_across_files(project):
+    for name, start in (("train-0", 0), ("train-1", 2), ("dev", 4), ("test", 6)):
+        project.write(f"rows [1]/{name}.jsonl", sums(2, start))
+    project.build(
+        project.root / "rows [1]/*.jsonl", source={"splits": {"train": "train", "test": "dev"}}
+    )
+    assert (project.indexes(), project.truths(split="test")) == ([0, 1, 2, 3], ["8", "10"])
+    output = project.build(project.root / "rows [1]", source={"splits": ["tset"]}, status=2)
+    assert "Did you mean 'test'?" in output
+
+
+def test_a_row_keeps_its_side_when_the_source_grows_or_is_reordered(project):
+    project.build(sums(400), source={"test_size": 0.25})
+    before = set(project.prompts(split="test"))
+    assert 70 < len(before) < 130
+    assert sorted(project.indexes() + project.indexes(split="test")) == list(range(400))
+    grown = [dict(reversed(row.items())) for row in sums(600) + sums(50)]
+    random.Random(0).shuffle(grown)
+    project.build(grown, source={"test_size": 0.25})
+    after = set(project.prompts(split="test"))
+    assert after & {row["question"] for row in sums(400)} == before
+    assert not after & set(project.prompts())
+    project.build(sums(400), source={"test_size": 0.25, "seed": 1})
+    assert set(project.prompts(split="test")) != before
+
+
+def test_the_rows_that_a_seed_picks_never_change(project):
+    project.build(sums(20), source={"test_size": 4})
+    assert project.indexes(split="test") == [1, 6, 7, 8]
+
+
+def test_an_unshuffled_share_is_the_last_rows(project):
+    project.build(sums(8), source={"test_size": 0.25, "shuffle": False})
+    assert project.indexes(split="test") == [6, 7]
+
+
+def test_where_and_limit_are_accounted_for_and_are_no_rejections(project):
+    project.build(sums(8), source={"where": "answer | int >= 4", "limit": 3}, max_rejected=0)
+    assert project.indexes() == [2, 3, 4]
+    assert list(project.reasons().values()) == ["filtered"] * 2 + ["over_limit"] * 3
+    train = project.manifest()["splits"]["train"]
+    assert [train[key] for key in ("rows_in", "rows_out", "filtered", "rejected")] == [8, 3, 5, 0]
+
+
+def test_a_function_is_a_source(project):
+    code = "import sqlite3\ndef rows(split):\n    db = sqlite3.connect(':memory:')\n"
+    code += "    db.row_factory = sqlite3.Row\n"
+    code += "    yield from db.execute('select ? as question, 7 as answer', [split])\n"
+    project.write("recipes/db.py", code + "def fails():\n    yield {}\n    raise OSError('gone')")
+    project.build(source={"function": "db.py:rows", "splits": ["train", "test"]})
+    assert (project.prompts(), project.prompts(split="test")) == (["train"], ["test"])
+    before = project.published()
+    output = project.build(source={"function": "db.py:fails"}, status=1)
+    assert "failed after 1 records: OSError('gone')" in output
+    assert project.published() == before
+
+
+def test_a_url_is_a_source_and_its_secrets_go_nowhere(project):
+    project.write("site/rows.jsonl", sums(3))
+    handler = functools.partial(SimpleHTTPRequestHandler, directory=project.root / "site")
+    handler.func.log_message = lambda *_: None
+    with serving(handler) as url:
+        url = url.replace("://", "://me:hunter2@")
+        output = project.build(f"{url}/rows.jsonl?signature=hunter2")
+        output += project.build(f"{url}/gone.jsonl?signature=hunter2", status=1)
+    output += project.build(f"{url}/rows.jsonl?signature=hunter2", status=1)
+    assert project.truths() == ["0", "2", "4"]
+    assert "404" in output
+    assert "hunter2" not in output
+    written = [f for top in ("data", ".verl-assets") for f in (project.root / top).rglob("*")]
+    assert not [file for file in written if file.is_file() and b"hunter2" in file.read_bytes()]
+
+
+def test_keep_source_publishes_the_very_bytes(project):
+    source, name = FIXTURES / "null_kwargs.jsonl", "nemotron_instruction_following"
+    output = project.run("build", name, "--source", source)
+    assert (project.export(name) / "train.jsonl").read_bytes() == source.read_bytes()
+    assert f"Wrote 3 rows to {project.export(name)}/train.jsonl" in output
+    kwargs = [json.loads(truth)["kwargs"] for truth in project.truths(name)]
+    assert kwargs == [[None, {"num_bullets": 3}], [None], [{}, {"last_word": "leaf"}]]
+    assert "one JSONL file" in project.build(FIXTURES / "words.csv", keep_source=True, status=2)

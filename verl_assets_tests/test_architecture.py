@@ -1,0 +1,43 @@
+import ast
+
+import pytest
+
+from verl_assets_tests.places import PROJECT
+
+PACKAGE = PROJECT / "verl_assets"
+PURE = ("records", "templates", "scorers", "schemas", "stages", "recipe")
+
+
+def imports(path):
+    nodes = list(ast.walk(ast.parse(path.read_text())))
+    names = [alias.name for n in nodes if isinstance(n, ast.Import) for alias in n.names]
+    return names + [node.module for node in nodes if isinstance(node, ast.ImportFrom)]
+
+
+def importers(*prefixes):
+    """The parts of the package that import any of the modules."""
+    return {
+        path.relative_to(PACKAGE).parts[0].removesuffix(".py")
+        for path in PACKAGE.rglob("*.py")
+        if any(f"{name}.".startswith(prefixes) for name in imports(path))
+    }
+
+
+def test_only_orchestration_imports_dagster_and_only_its_public_modules():
+    assert importers("dagster.") == {"orchestration", "definitions"}
+    assert not importers("dagster._")
+
+
+def test_verl_is_never_imported():
+    assert not importers("verl.")
+
+
+@pytest.mark.parametrize("module", ["storage", "pipeline", "orchestration", "cli"])
+def test_stages_know_nothing_of_storage_or_scheduling(module):
+    assert not importers(f"verl_assets.{module}.") & set(PURE)
+
+
+def test_shipped_rewards_import_only_each_other():
+    own = [n for path in PACKAGE.glob("rewards/*.py") for n in imports(path) if "verl_assets" in n]
+    assert own
+    assert all(name.startswith("verl_assets.rewards.") for name in own)
