@@ -69,6 +69,7 @@ def _lines() -> Iterator[progress.Listener]:
         nonlocal last
         if time.monotonic() - last > _QUIET_SECONDS:
             last = time.monotonic()
-            say(f"{activity}: {done:,}{f' of {total:,}' if total else ''} rows", err=True)
+            rows = f": {done:,}{f' of {total:,}' if total else ''} rows" if done else ""
+            say(activity + rows, err=True)
 
     yield listen

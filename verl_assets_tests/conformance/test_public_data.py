@@ -1,6 +1,7 @@
 """The built-in recipes on real data, against what verl's own scripts wrote from it."""
 
 import json
+from collections import Counter
 
 import pyarrow.parquet as pq
 import pytest
@@ -146,4 +147,5 @@ def test_leaks_of_math_500_in_math(project, data):
     project.write("recipes/mine.yaml", f"extends: math\nsource: {{splits: [train]}}\n{curate}")
     project.run("build", "mine", "--source", data / "math")
     assert project.manifest()["splits"]["train"]["reasons"].get("leak", 0) == 0
-    assert project.manifest()["flagged"] == {"leak_variant": 25}
+    kinds = Counter(entry["detail"].partition(" row ")[0] for entry in project.listed(file="flagged.jsonl"))
+    assert kinds == {"only its numbers differ from": 47, "it shares most words with": 24}
