@@ -1,10 +1,10 @@
 """The recipe's `curate` and `mix` sections."""
 
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from verl_assets.recipe.fields import Section, Text
+from verl_assets.recipe.fields import ONE_OR_MANY, Section, Text
 
 Action = Literal["drop", "report"]
 
@@ -16,13 +16,8 @@ class Replies(Section):
     """The file, in any format that a source can have."""
     match: Text
     """The field that has the same value in a source row and in its replies."""
-    reply: list[Text] = Field(min_length=1)
+    reply: Annotated[list[Text], ONE_OR_MANY] = Field(min_length=1)
     """Fields or templates that each give a reply or a list of replies."""
-
-    @field_validator("reply", mode="before")
-    @classmethod
-    def _one_or_many(cls, value: Any) -> Any:
-        return [value] if isinstance(value, str) else value
 
 
 class PassRate(Section):
@@ -62,7 +57,7 @@ class Curate(Section):
     go. `report` only lists them."""
     leaks: Action | None = None
     """Training rows that copy an evaluation row. Close variants are listed and kept."""
-    against: list[str] = Field(default_factory=list)
+    against: Annotated[list[str], ONE_OR_MANY] = Field(default_factory=list)
     """Recipes or files that `leaks` is checked against, besides the recipe's other splits."""
     max_prompt_tokens: int | None = Field(default=None, ge=1)
     """Removes longer prompts, counted as verl counts them."""
@@ -92,11 +87,6 @@ class Part(Section):
     count: int | None = Field(default=None, ge=1)
     """Its number of training rows."""
 
-    @model_validator(mode="before")
-    @classmethod
-    def _bare_name(cls, value: Any) -> Any:
-        return {"recipe": value} if isinstance(value, str) else value
-
     @model_validator(mode="after")
     def _one_size(self) -> Self:
         if self.weight and self.count:
@@ -114,3 +104,10 @@ class Mix(Section):
     """Training rows that the weighted parts share. By default, as many as the weights allow."""
     seed: int = 0
     """Picks the rows."""
+
+    @field_validator("parts", mode="before", json_schema_input_type=list[str | Part])
+    @classmethod
+    def _bare_names(cls, parts: Any) -> Any:
+        if not isinstance(parts, list):
+            return parts
+        return [{"recipe": part} if isinstance(part, str) else part for part in parts]

@@ -4,7 +4,7 @@ import re
 from typing import Annotated, Any
 
 import jinja2
-from pydantic import AfterValidator, BaseModel, ConfigDict
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict
 
 from verl_assets.templates.sandbox import SANDBOX
 
@@ -79,6 +79,10 @@ def _shape(value: Any) -> object:
 
 Text = Annotated[str, AfterValidator(_template)]
 """A template. Where a key names a field, a plain name or dotted path will do."""
+ONE_OR_MANY = BeforeValidator(
+    lambda value: [value] if isinstance(value, str) else value,
+    json_schema_input_type=str | list[str],
+)
 Condition = Annotated[str, AfterValidator(_condition)]
 Function = Annotated[str, AfterValidator(_function)]
 Name = Annotated[str, AfterValidator(_name)]

@@ -1,12 +1,12 @@
 """A recipe, and the sections that shape its prompt and export."""
 
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
 from verl_assets.recipe.curate import Curate, Mix
-from verl_assets.recipe.fields import Function, Nested, Section, Text
+from verl_assets.recipe.fields import ONE_OR_MANY, Function, Nested, Section, Text
 from verl_assets.recipe.reward import Reward
 from verl_assets.recipe.source import Source
 
@@ -35,14 +35,9 @@ class Turn(Section):
 class Sft(Section):
     """Makes the recipe a supervised dataset."""
 
-    response: list[Text] = Field(default_factory=list)
+    response: Annotated[list[Text], ONE_OR_MANY] = Field(default_factory=list)
     """The field or template of the assistant's reply. A list gives one row for each. Without it,
     the prompt must end with the assistant's reply."""
-
-    @field_validator("response", mode="before")
-    @classmethod
-    def _one_or_many(cls, value: Any) -> Any:
-        return [value] if isinstance(value, str) else value
 
 
 class Preference(Section):
@@ -113,7 +108,7 @@ class Recipe(Section):
     def parts(self) -> list[str]:
         return [name_of(part.recipe) for part in self.mix.parts] if self.mix else []
 
-    @field_validator("prompt", mode="before")
+    @field_validator("prompt", mode="before", json_schema_input_type=str | Turn | list[str | Turn])
     @classmethod
     def _as_turns(cls, value: Any) -> Any:
         turns = value if isinstance(value, list) else [value]

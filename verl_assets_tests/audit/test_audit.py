@@ -62,7 +62,8 @@ def test_reward_py_needs_neither_this_package_nor_the_original_files(project):
     project.write("recipes/strip.py", "def tidy(text):\n    return text.strip('<>')")
     code = "from __future__ import annotations\nimport dataclasses\nfrom strip import tidy\n"
     code += "@dataclasses.dataclass\nclass Unused:\n    n: int\n"
-    code += "async def score(reply, truth):\n    '''\"\"\"\\n'''\n    return reply != tidy(reply) == truth\n"
+    code += "async def score(reply, truth):\n    '''\"\"\"\\n'''\n"
+    code += "    return reply != tidy(reply) == truth\n"
     build_with(project, code, reply="<{answer}>", max_rejected=0)
     (project.root / "recipes").rename("gone")
     call = "import runpy; print(runpy.run_path('reward.py')['compute_score']('x', '<2>', '2'))"
@@ -75,7 +76,8 @@ def test_reward_py_needs_neither_this_package_nor_the_original_files(project):
 
 def test_equal_inputs_are_scored_once(project):
     log = project.root / "calls"
-    code = f"def score(reply, truth):\n    open({str(log)!r}, 'a').write('.')\n    return reply == truth"
+    code = f"def score(reply, truth):\n    open({str(log)!r}, 'a').write('.')\n"
+    code += "    return reply == truth"
     project.write("recipes/rewards.py", code)
     reward = {"function": "rewards.py:score", "reply": "{answer}"}
     project.build(sums(2) * 50, reward=reward)

@@ -147,5 +147,7 @@ def test_leaks_of_math_500_in_math(project, data):
     project.write("recipes/mine.yaml", f"extends: math\nsource: {{splits: [train]}}\n{curate}")
     project.run("build", "mine", "--source", data / "math")
     assert project.manifest()["splits"]["train"]["reasons"].get("leak", 0) == 0
-    kinds = Counter(entry["detail"].partition(" row ")[0] for entry in project.listed(file="flagged.jsonl"))
+    kinds = Counter(
+        entry["detail"].partition(" row ")[0] for entry in project.listed(file="flagged.jsonl")
+    )
     assert kinds == {"only its numbers differ from": 47, "it shares most words with": 24}

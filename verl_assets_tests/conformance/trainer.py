@@ -25,7 +25,6 @@ VISION_TEMPLATE = (
 def text_and_vision(files):
     """A real tokenizer, and for files with images Qwen2-VL's real processor around it."""
     import pyarrow.parquet as pq
-
     from verl.utils import hf_tokenizer
 
     tokenizer = hf_tokenizer(str(TOKENIZER))
@@ -93,7 +92,6 @@ def score(cases, reward=None):
 def sft(files, rows=200):
     """For each row, the number of tokens with a loss, and of images."""
     import torch
-
     from verl.utils.dataset.multiturn_sft_dataset import MultiTurnSFTDataset
 
     tokenizer, processor = text_and_vision(files)

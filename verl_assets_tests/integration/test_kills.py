@@ -24,29 +24,27 @@ def out(request, tmp_path):
     return f"{request.getfixturevalue('hdfs').url}/{tmp_path.name}"
 
 
+def kill_build(project, out, begun, seconds):
+    """Whether the kill came before the build ended."""
+    with project.start("verl-assets", "build", "mine", "--out", out) as build:
+        before = begun()
+        eventually(lambda: build.poll() is not None or begun() != before, pause=0.001)
+        time.sleep(seconds)
+        build.kill()
+    return build.returncode == -signal.SIGKILL
+
+
 def test_a_kill_at_any_moment_tears_nothing_and_the_next_build_finishes(project, out):
-    seeded, store, work = (
-        random.Random(0),
-        open_store(f"{out}/mine"),
-        project.root / ".verl-assets/mine",
-    )
+    seeded, store = random.Random(0), open_store(f"{out}/mine")
+    work = project.root / ".verl-assets/mine"
+    # Most of a build is start-up. Aim at the stages, and twice as often at publishing.
+    stages = (lambda: set(work.glob("raw/*")), 0.5)
+    publishing = (lambda: store.items(".staging"), 0.03 if out[0] == "/" else 0.7)
     killed = 0
     for attempt in range(10 * KILLS):
         project.recipe(sums(ROWS, attempt), shard_rows=ROWS // 4)
-        before = set(work.glob("raw/*"))
-        # Most of a build is start-up. Aim at the stages, or at publishing.
-        staging = killed % 3 > 0
-        with project.start("verl-assets", "build", "mine", "--out", out) as build:
-            eventually(
-                lambda: (
-                    build.poll() is not None  # noqa: B023
-                    or (store.items(".staging") if staging else set(work.glob("raw/*")) - before)
-                ),  # noqa: B023
-                pause=0.001,
-            )
-            time.sleep(seeded.uniform(0, (0.03 if out[0] == "/" else 0.7) if staging else 0.5))
-            build.kill()
-        killed += build.returncode == -signal.SIGKILL
+        begun, span = publishing if killed % 3 else stages
+        killed += kill_build(project, out, begun, seeded.uniform(0, span))
         faults.assert_whole(store)
         project.run("build", "mine", "--out", out)
         assert faults.assert_finished(store)["splits"]["train"]["rows_out"] == ROWS
@@ -77,7 +75,8 @@ def test_builds_of_one_recipe_at_once_never_mix(project, out):
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
 def test_stopping_a_build_ends_a_hung_reward_function_too(project, how):
-    code = f"import time\ndef score(a, b):\n    open({str(project.root / 'hung')!r}, 'w')\n    time.sleep(600)"
+    mark = str(project.root / "hung")
+    code = f"import time\ndef score(a, b):\n    open({mark!r}, 'w')\n    time.sleep(600)"
     project.write("recipes/hang.py", code)
     project.recipe(sums(3), reward={"function": "hang.py:score", "timeout": 600})
     with project.start("verl-assets", "build", "mine") as build:

@@ -83,9 +83,9 @@ def test_the_lock_excludes_others_and_a_stale_claim_lapses(root, monkeypatch):
             getattr(thread, step)()
     assert most == [1, 1, 1]
     monkeypatch.setattr(lease, "STALE_SECONDS", 1)
-    with open_store(root).lock() as confirm, open_store(root).lock():
-        with pytest.raises(faults.DataError, match="took over"):
-            confirm()
+    taken_over = pytest.raises(faults.DataError, match="took over")
+    with open_store(root).lock() as confirm, open_store(root).lock(), taken_over:
+        confirm()
 
 
 def fails(project, url, words, *options, **variables):

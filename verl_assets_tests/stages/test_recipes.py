@@ -17,7 +17,7 @@ BLUE = (FIXTURES / "images/blue.png").read_bytes()
 def test_a_whole_row_and_its_types(project):
     info = {"level": "{{ level }}", "n": "{{ answer | int }}", "tags": ["a", "{{ verl.split }}"]}
     prompt = [{"role": "system", "content": "Be brief."}, "{{ question }} Go."]
-    project.build(sums(1, 2) + [{**sums(1)[0], "level": 3}], prompt=prompt, extra_info=info)
+    project.build([*sums(1, 2), {**sums(1)[0], "level": 3}], prompt=prompt, extra_info=info)
     assert project.rows()[0] == {
         "data_source": "openai/gsm8k",
         "prompt": [
