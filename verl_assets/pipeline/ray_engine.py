@@ -3,6 +3,7 @@
 import functools
 import logging
 import os
+import secrets
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -46,6 +47,8 @@ def _connect() -> None:
         except (ConnectionError, ValueError) as error:
             raise DataError(f"Cannot reach Ray at RAY_ADDRESS={address}: {error}") from error
         return
+    # Ray would save its token in the private home, where the workers do not look.
+    os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
     home = {"HOME": str(Path.home())}
     os.environ["HOME"] = private_home()
     try:

@@ -1,7 +1,6 @@
 """Files, folders and globs, on this machine or in a store."""
 
 import glob
-import os
 import posixpath
 from dataclasses import dataclass
 from pathlib import Path
@@ -53,11 +52,11 @@ class Files:
         if item and not item.is_folder:
             require_data_file(name)
             return store, {"train": [name]}
-        if not item and glob.has_magic(location):
-            return self._glob(notes)
         parent, store = store, open_store(location)
         names = _names(store)
-        if not item and not names:
+        if not item and not names:  # an object store has no entry for a folder
+            if glob.has_magic(location):
+                return self._glob(notes)
             beside = [found.name for found in parent.items("")]
             hint = nearest(name, beside) if beside else "Check `source.path` or --source."
             raise RecipeError(f"There is no file or folder {location}. {hint}")
@@ -68,7 +67,7 @@ class Files:
 
     def _glob(self, notes: list[str]) -> tuple[Store, layout.Layout]:
         folder = self.location
-        while glob.has_magic(folder) and not os.path.isdir(folder):
+        while glob.has_magic(folder) and not open_store(folder).items(""):
             folder = posixpath.dirname(folder)
         store, pattern = open_store(folder), self.location[len(folder) :].lstrip("/")
         if is_url(folder):

@@ -24,8 +24,8 @@ _MAX_WINDOW = 4 << 20
 _CONFIG = {"dfs.client.failover.max.attempts": "3"}
 _CAUSES = {
     "SafeMode": "the NameNode is in safe mode. Build again once it has left it",
+    "QuotaExceeded": "the folder's quota is used up. Free some space, or run `verl-assets prune`",
     "AccessControl": "permission was refused. Check the folder's owner and HADOOP_USER_NAME",
-    "Quota": "the folder's quota is used up. Free some space, or run `verl-assets prune`",
     "could only be": "no DataNode can take the file: they are full or down",
     "refused": "the connection was refused. Check that HDFS is running at that address",
 }

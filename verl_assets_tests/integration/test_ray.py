@@ -1,16 +1,17 @@
 """A real Ray cluster of two nodes, on loopback."""
 
+import json
 import os
-import shutil
+import secrets
 import tempfile
-from contextlib import ExitStack
+import time
 
 import pytest
 
 from verl_assets.pipeline.ray_engine import LOOPBACK_ONLY, private_home
 from verl_assets_tests.places import DATA
 from verl_assets_tests.project import sums
-from verl_assets_tests.servers import addresses, end, eventually, family, free_port
+from verl_assets_tests.servers import addresses, end, eventually, family
 
 CODE = """import os, pathlib, time
 
@@ -25,28 +26,33 @@ def score(reply, truth):
     return reply == truth != "4"
 """
 
+# `ray start` refuses a second node on loopback, so this uses Ray's own cluster for tests.
+CLUSTER = """import json, os, signal
+from ray.cluster_utils import Cluster
+
+cluster, raylets = Cluster(), {}
+for name in ("head", "worker"):
+    os.environ["TEST_NODE"] = name
+    node = cluster.add_node(num_cpus=1, object_store_memory=300_000_000, include_dashboard=False)
+    raylets[name] = node.all_processes["raylet"][0].process.pid
+print("READY", json.dumps([cluster.address, raylets]), flush=True)
+signal.pause()
+"""
+
 
 @pytest.fixture
 def cluster(project):
-    port, scratch, nodes = free_port(), tempfile.mkdtemp(prefix="ray"), {}
-    usual = [
-        "start",
-        "--block",
-        "--num-cpus=1",
-        "--object-store-memory=300000000",
-        "--disable-usage-stats",
-    ]
-    head = ["--head", f"--port={port}", "--include-dashboard=false", f"--temp-dir={scratch}"]
-    variables = {**LOOPBACK_ONLY, "HOME": private_home(), "PYTHONUNBUFFERED": "1"}
-    with ExitStack() as stack:
-        stack.callback(shutil.rmtree, scratch, ignore_errors=True)
-        for name, role in {"head": head, "worker": [f"--address=127.0.0.1:{port}"]}.items():
-            log = stack.enter_context((file := project.root / f"{name}.log").open("w"))
-            node = project.start("ray", *usual, *role, log=log, TEST_NODE=name, **variables)
-            stack.callback(lambda node=node: node.poll() is None and end(family(node.pid)))
-            eventually(lambda file=file: "Ray runtime started" in file.read_text())
-            nodes[name] = node.pid
-        yield {**LOOPBACK_ONLY, "RAY_ADDRESS": f"127.0.0.1:{port}"}, nodes
+    # Ray's socket paths must be short, so this is not under the test's own folder.
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+        shared = {**LOOPBACK_ONLY, "RAY_AUTH_TOKEN": secrets.token_hex(32), "RAY_TMPDIR": scratch}
+        with project.start("python", "-c", CLUSTER, HOME=private_home(), **shared) as process:
+            try:
+                lines = iter(process.stdout.readline, "")
+                ready = next(line for line in lines if line.startswith("READY"))
+                address, raylets = json.loads(ready.removeprefix("READY"))
+                yield {**shared, "RAY_ADDRESS": address}, {**raylets, "all": process.pid}
+            finally:
+                end(family(process.pid))
 
 
 def test_two_nodes_give_the_local_result_even_if_one_is_killed(project, cluster, monkeypatch):
@@ -82,7 +88,7 @@ def test_two_nodes_give_the_local_result_even_if_one_is_killed(project, cluster,
         "node-head",
         "node-worker",
     }
-    assert addresses(family(nodes["head"]) + family(nodes["worker"])) == {"127.0.0.1"}
+    assert addresses(family(nodes["all"])) == {"127.0.0.1"}
 
     os.unlink("node-worker")
     project.write("hold", "")
@@ -102,6 +108,7 @@ def test_a_ray_of_its_own_stays_on_loopback_and_gives_the_local_rows(project):
     ) as build:
         while build.poll() is None:
             seen |= addresses(family(build.pid))
+            time.sleep(0.2)
         assert build.returncode == 0, build.stdout.read()
     assert seen == {"127.0.0.1"}
     for name in ("train.parquet", "test.parquet", "rejected.jsonl"):

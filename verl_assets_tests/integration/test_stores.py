@@ -60,7 +60,7 @@ def test_publishing_reading_checking_listing_and_pruning(project, root):
 
 
 def test_a_fault_at_each_step_tears_nothing(root, tmp_path):
-    faults.fault_at_every_step(root, tmp_path)
+    faults.fault_at_every_step(root, tmp_path, 8 if root.startswith("hdfs") else 1)
 
 
 def test_damage_is_caught_before_it_is_current(root, tmp_path):

@@ -2,6 +2,7 @@
 
 import hashlib
 import itertools
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -76,23 +77,36 @@ def failing_from(url, count):
     return store
 
 
-def fault_at_every_step(root, scratch):
-    for count in itertools.count():
-        store = open_store(url := f"{root}/{count}")
-        publish("v1", files_of(scratch, "v1"), [store])
-        new = files_of(scratch, "v2", ["train.parquet"])
-        try:
-            publish("v2", new, [failing_from(url, count)])
-        except DataError as error:
-            assert str(error) == "injected"
-        else:
-            assert count > 8
-            return
-        assert_whole(store)
-        # The next build need not be of the version that was cut off.
-        version = ("v2", "v3")[count % 2]
-        publish(version, files_of(scratch, version, ["train.parquet"]), [store])
-        assert assert_finished(store)["version"] == version
+def survives_fault_at(url, scratch, count):
+    """False if publishing has fewer steps than that."""
+    scratch.mkdir()
+    store = open_store(url)
+    publish("v1", files_of(scratch, "v1"), [store])
+    try:
+        publish("v2", files_of(scratch, "v2", ["train.parquet"]), [failing_from(url, count)])
+    except DataError as error:
+        assert str(error) == "injected"
+    else:
+        return False
+    assert_whole(store)
+    # The next build need not be of the version that was cut off.
+    version = ("v2", "v3")[count % 2]
+    publish(version, files_of(scratch, version, ["train.parquet"]), [store])
+    assert assert_finished(store)["version"] == version
+    return True
+
+
+def fault_at_every_step(root, scratch, at_once=1):
+    """HDFS waits a while to close each file, so there several steps are tried at once."""
+
+    def attempt(count):
+        return survives_fault_at(f"{root}/{count}", scratch / f"files-{count}", count)
+
+    count = 0
+    with ThreadPoolExecutor(at_once) as pool:
+        while all([*pool.map(attempt, range(count, count + at_once))]):
+            count += at_once
+    assert count >= 8
 
 
 def damage_is_caught_before_it_is_current(url, scratch):
