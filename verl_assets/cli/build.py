@@ -1,7 +1,9 @@
 """`build`: materializing recipes, and the closing summary."""
 
 import os
+import threading
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from verl_assets.cli.terminal import say, showing_progress, table
@@ -67,8 +69,10 @@ def _build(build: Build) -> None:
     # With DAGSTER_HOME the run is history, and is made even if it changes nothing.
     if os.environ.get("DAGSTER_HOME") or why_stale(build):
         with showing_progress():
+            hashing = _hash_ahead(build)
             from verl_assets.orchestration.runner import materialize
 
+            hashing.join()
             materialize(build)
     manifests = []
     for url in build.destinations:
@@ -76,6 +80,20 @@ def _build(build: Build) -> None:
             raise DataError(f"{url} was emptied during the build. Build again.")
         manifests.append(located(manifest, url))
     _summarise(build, manifests, unchanged=manifests[0]["version"] == before)
+
+
+def _hash_ahead(build: Build) -> threading.Thread:
+    """Importing Dagster takes seconds on one core. Meanwhile another hashes a local source."""
+    source = build.recipe.source
+    origin = build.origin() if source and source.path and not is_url(source.path) else None
+
+    def pin() -> None:
+        if origin:
+            with suppress(UserError, OSError):  # the build meets it again, and reports it
+                origin.snapshot()
+
+    (thread := threading.Thread(target=pin, daemon=True)).start()
+    return thread
 
 
 def _summarise(build: Build, manifests: list[Manifest], unchanged: bool) -> None:

@@ -16,8 +16,8 @@ import pyarrow.compute as pc
 from verl_assets.errors import RowError
 from verl_assets.records.values import FieldPath, child, from_json, is_null, to_json, to_text
 
-BATCH_BYTES = 8 << 20
-BATCH_ROWS = 16_384
+BATCH_BYTES = 12 << 20
+BATCH_ROWS = 24_576
 _TEXT = {b"encoding": b"text"}
 JSON_TEXT = {b"encoding": b"json"}
 

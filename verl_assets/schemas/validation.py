@@ -1,5 +1,6 @@
 """Running rules through pandera, and getting back exactly which rows broke which."""
 
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -48,12 +49,10 @@ def validate(
 
         return pandera_arrow.Check(passes, name=rule.code)
 
-    schema = pandera_arrow.DataFrameSchema(
-        {name: pandera_arrow.Column(kind, nullable=True) for name, kind in (types or {}).items()},
-        checks=[check(rule) for rule in rules],
-    )
+    if types:
+        _validate_types(flat.schema, tuple(types.items()))
     try:
-        schema.validate(flat, lazy=True)
+        pandera_arrow.DataFrameSchema(checks=list(map(check, rules))).validate(flat, lazy=True)
     except pandera.errors.SchemaErrors as errors:
         failed = pandera.errors.SchemaErrorReason.DATAFRAME_CHECK
         if any(error.reason_code != failed for error in errors.schema_errors):
@@ -61,6 +60,13 @@ def validate(
     # Indexing raises if pandera was switched off by its environment variables.
     found = [Violation(rule, positions(masks[rule.code])) for rule in rules]
     return [violation for violation in found if violation.positions]
+
+
+@functools.lru_cache(16)
+def _validate_types(found: pa.Schema, types: tuple[tuple[str, pa.DataType], ...]) -> None:
+    """Once for each schema, since pandera spends milliseconds on a column."""
+    columns = {name: pandera_arrow.Column(kind, nullable=True) for name, kind in types}
+    pandera_arrow.DataFrameSchema(columns).validate(found.empty_table())
 
 
 def flag_violations(table: pa.Table, rules: Sequence[Rule], problems: Problems) -> None:

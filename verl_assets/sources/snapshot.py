@@ -1,5 +1,6 @@
 """A source, pinned: local files for each split, and what they hashed to."""
 
+import functools
 from pathlib import Path
 from typing import Any
 
@@ -7,6 +8,11 @@ import msgspec
 
 from verl_assets.digests import file_sha256, file_state
 from verl_assets.errors import DataError
+
+
+@functools.lru_cache(4096)
+def _sha256(path: Path, state: str) -> str:
+    return file_sha256(path)
 
 
 class SourceFile(msgspec.Struct, frozen=True):
@@ -20,7 +26,7 @@ class SourceFile(msgspec.Struct, frozen=True):
     def at(cls, name: str, path: Path) -> "SourceFile":
         state = file_state([path])
         try:
-            return cls(name, str(path), file_sha256(path), state)
+            return cls(name, str(path), _sha256(path, state), state)
         except OSError as error:
             raise DataError(f"Cannot read {path}: {error.strerror}.") from error
 
