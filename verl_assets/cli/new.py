@@ -84,7 +84,9 @@ def _guess(records: Records) -> tuple[list[str], list[str]]:
         untagged = images and not any(
             "<image>" in str(v) for v in guess.values_of(records, prompt.name)
         )
-        content = f"{'<image>' if untagged else ''}{_placeholder(prompt.name)} {scorer.instruction}"
+        options = _options(records, reward.choices) if reward and scorer.name == "choice" else " "
+        content = f"{_placeholder(prompt.name)}{options}{scorer.instruction}"
+        content = f"<image>{content}" if untagged else content
         lines = ["prompt:", "  - role: user", f"    content: {_yaml(content.strip())}"]
     if images:
         guesses.append(f"image field: {images}")
@@ -98,7 +100,21 @@ def _guess(records: Records) -> tuple[list[str], list[str]]:
     if reward.extract:
         guesses.append(f"extractor: {reward.extract}")
         lines.append(f"  extract: {reward.extract}  # takes the final answer out of the solution")
+    if reward.choices:
+        lines.append(f"  choices: {_yaml(reward.choices)}")
+    if reward.first_choice is not None:
+        guesses.append(f"options are numbered from {reward.first_choice}")
+        lines.append(f"  first_choice: {reward.first_choice}  # the number of option A")
     return guesses, lines
+
+
+def _options(records: Records, listed: str | None) -> str:
+    """The part of a template that shows the options, each with its letter."""
+    if listed:
+        line = '{{ "ABCDEFGHIJKLMNOPQRSTUVWXYZ"[loop.index0] }}. {{ option }}'
+        return f"\n{{% for option in {listed} %}}{line}\n{{% endfor %}}"
+    fields = guess.option_fields(records)
+    return "".join(f"\n{letter}. {_placeholder(name)}" for letter, name in fields.items()) + "\n"
 
 
 def _field(name: str) -> str:

@@ -51,6 +51,8 @@ class RewardGuess:
     scorer: str
     why: str
     extract: str | None = None
+    choices: str | None = None
+    first_choice: int | None = None
 
 
 def values_of(records: Records, name: str) -> list[Any]:
@@ -77,9 +79,17 @@ def longest_text_field(records: Records) -> PromptField:
     return PromptField(max(records.names, key=length))
 
 
+def option_fields(records: Records) -> dict[str, str]:
+    """Fields such as `A` or `Option B`, by their letter."""
+    pattern = re.compile(r"(?i)(?:(?:option|choice)[ _-]?)?([a-j])")
+    found = {match[1].upper(): name for name in records.names if (match := pattern.fullmatch(name))}
+    return dict(sorted(found.items()))
+
+
 def guess_reward(records: Records, prompt: str) -> RewardGuess | None:
     others = [name for name in records.names if name != prompt]
-    answer = named_field(records, [*(n for n in _ANSWERS if n != prompt), *reversed(others)])
+    likely = [name for name in others if "answer" in name.casefold()]
+    answer = named_field(records, [*(n for n in _ANSWERS if n != prompt), *likely, *others[::-1]])
     if answer is None:
         return None
     values = values_of(records, answer)
@@ -90,6 +100,11 @@ def guess_reward(records: Records, prompt: str) -> RewardGuess | None:
     number = scorers()["gsm8k"].normalise
     if all(isinstance(v, list) or (isinstance(v, dict) and "target" in v) for v in values):
         return RewardGuess(answer, "search_qa", "each row has a list of accepted answers")
+    choices = named_field(records, ("choices", "options"))
+    if choices and all(isinstance(value, list) for value in values_of(records, choices)):
+        numbers = all(isinstance(value, int) for value in values)
+        first = (0 if 0 in values else 1) if numbers else None
+        return RewardGuess(answer, "choice", f"`{choices}` lists options", None, choices, first)
     if most(lambda text: "####" in text):
         numeric = all(
             _holds(number, to_text(v).rpartition("####")[2]) for v in values if "####" in v
@@ -100,7 +115,7 @@ def guess_reward(records: Records, prompt: str) -> RewardGuess | None:
         return RewardGuess(answer, "math", "the solutions end in a \\boxed{} answer", "boxed")
     if most(lambda text: number(text) and not re.match(r"0\d", text), 1):
         return RewardGuess(answer, "gsm8k", "every answer is a plain number")
-    if most(lambda text: re.fullmatch(r"\(?[A-J]\)?", text.strip())):
+    if most(lambda text: re.fullmatch(r"\(?[A-Ja-j]\)?", text.strip())):
         return RewardGuess(answer, "choice", "the answers are letters")
     if most(lambda text: re.search(r"\\[a-z]+|\d[\^/]\d", text), 0.05):
         return RewardGuess(answer, "math", "the answers hold LaTeX or fractions")

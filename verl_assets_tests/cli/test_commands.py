@@ -97,6 +97,22 @@ def test_new_writes_a_recipe_that_builds(project, rows, scorer, truth):
     assert project.truths() == [truth]
 
 
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"Correct answer": "a", "Option A": "Mars", "Option B": "Venus"},
+        {"choices": ["Mars", "Venus"], "answer": 0},
+        {"options": ["Mars", "Venus"], "answer": "Mars"},
+    ],
+)
+def test_new_shows_a_multiple_choice_questions_options(project, fields):
+    project.write("quiz.jsonl", [{"question": "Which is red?", **fields}])
+    project.run("new", "mine", "--from", "quiz.jsonl")
+    project.run("build", "mine")
+    assert project.prompts()[0].startswith("Which is red?\nA. Mars\nB. Venus\nGive the letter")
+    assert project.truths() == ["A"]
+
+
 def test_new_never_overwrites(project):
     recipe = project.write("recipes/mine.yml", "# mine")
     project.run("new", "mine", "--from", FIXTURES / "words.csv", status=2)
