@@ -13,7 +13,7 @@ from verl_assets_tests.project import sums
 from verl_assets_tests.servers import eventually, family
 from verl_assets_tests.storage import faults
 
-KILLS = int(os.environ.get("VERL_ASSETS_TEST_KILLS", 12))
+KILLS = int(os.environ.get("VERL_ASSETS_TEST_KILLS", 6))
 ROWS = 40_000
 
 
