@@ -69,10 +69,9 @@ def _build(build: Build) -> None:
     # With DAGSTER_HOME the run is history, and is made even if it changes nothing.
     if os.environ.get("DAGSTER_HOME") or why_stale(build):
         with showing_progress():
-            hashing = _hash_ahead(build)
+            _hash_ahead(build)
             from verl_assets.orchestration.runner import materialize
 
-            hashing.join()
             materialize(build)
     manifests = []
     for url in build.destinations:
@@ -82,18 +81,18 @@ def _build(build: Build) -> None:
     _summarise(build, manifests, unchanged=manifests[0]["version"] == before)
 
 
-def _hash_ahead(build: Build) -> threading.Thread:
+def _hash_ahead(build: Build) -> None:
     """Importing Dagster takes seconds on one core. Meanwhile another hashes a local source."""
     source = build.recipe.source
-    origin = build.origin() if source and source.path and not is_url(source.path) else None
+    if not (source and source.path) or is_url(source.path):
+        return
+    origin = build.origin()
 
     def pin() -> None:
-        if origin:
-            with suppress(UserError, OSError):  # the build meets it again, and reports it
-                origin.snapshot()
+        with suppress(UserError, OSError):  # the build meets it again, and reports it
+            origin.snapshot()
 
-    (thread := threading.Thread(target=pin, daemon=True)).start()
-    return thread
+    threading.Thread(target=pin, daemon=True).start()
 
 
 def _summarise(build: Build, manifests: list[Manifest], unchanged: bool) -> None:

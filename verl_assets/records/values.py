@@ -4,6 +4,7 @@ import datetime
 import json
 import math
 import os
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
@@ -55,6 +56,7 @@ def _encode_other(value: Any) -> Any:
 
 
 _FAST = msgspec.json.Decoder(float_hook=Number)
+_MINUS_ZERO = re.compile(r"-0(?<![^\s:,\[]-0)(?![^\s,}\]])")  # which _FAST reads as 0
 _ENCODER = msgspec.json.Encoder(enc_hook=_encode_other, decimal_format="number")
 # Slower, but it also reads NaN and Infinity as Python writes them, and tabs inside strings.
 LENIENT = json.JSONDecoder(
@@ -64,12 +66,19 @@ LENIENT = json.JSONDecoder(
 
 def from_json(text: str) -> Any:
     """Raises ValueError or RecursionError."""
-    if "-0" not in text:
+    if not _MINUS_ZERO.search(text):
         try:
             return _FAST.decode(text)
         except msgspec.DecodeError:
             pass
     return LENIENT.decode(text)
+
+
+def from_json_lines(text: str, lines: list[str]) -> list[Any] | None:
+    """The values of `text`'s lines all at once, or None if one of them needs `from_json`."""
+    with suppress(ValueError, RecursionError):
+        return None if _MINUS_ZERO.search(text) else list(map(_FAST.decode, lines))
+    return None
 
 
 def parsed(value: Any) -> Any:

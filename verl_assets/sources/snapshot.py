@@ -1,6 +1,7 @@
 """A source, pinned: local files for each split, and what they hashed to."""
 
 import functools
+import threading
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,9 @@ import msgspec
 
 from verl_assets.digests import file_sha256, file_state
 from verl_assets.errors import DataError
+
+# A build waits for a hash that another thread has begun, and does not compute it again.
+_HASHING = threading.Lock()
 
 
 @functools.lru_cache(4096)
@@ -26,7 +30,8 @@ class SourceFile(msgspec.Struct, frozen=True):
     def at(cls, name: str, path: Path) -> "SourceFile":
         state = file_state([path])
         try:
-            return cls(name, str(path), _sha256(path, state), state)
+            with _HASHING:
+                return cls(name, str(path), _sha256(path, state), state)
         except OSError as error:
             raise DataError(f"Cannot read {path}: {error.strerror}.") from error
 

@@ -64,11 +64,11 @@ class Bench:
     def build(self, source, recipe="extends: gsm8k", **options):
         return self.cold(COMMAND, "build", "case", "--source", source, recipe=recipe, **options)
 
-    def _baseline(self, kind, source):
+    def _baseline(self, kind, source, repeats=REPEATS):
         slow = kind != "polars" and source.parent == self.root
         python = OLD_READER if kind == "polars" else sys.executable
         command = python, HERE / "baselines.py", kind, source, self.home
-        return self.cold(*command, repeats=1 if slow else REPEATS)
+        return self.cold(*command, repeats=1 if slow else repeats)
 
 
 def show(case, measured, versus=""):
@@ -116,7 +116,7 @@ def ten_million(bench):
     scaled = {name: 10 * bench.baseline(name, small)[0] for name in ("map", "tuned")}
     for name, seconds in scaled.items():
         print(f"| 10M rows: {name} baseline, scaled from 1M | {seconds:.0f} | | |")
-    polars, ours = bench.baseline("polars", large), bench.build(large, repeats=1)
+    polars, ours = bench.baseline("polars", large, 1), bench.build(large, repeats=1)
     show("10M rows: polars baseline", polars, f"{scaled['map'] / polars[0]:.1f}x map")
     show("10M rows: **verl-assets**", ours, f"{scaled['map'] / ours[0]:.1f}x map")
     shutil.rmtree(large)

@@ -182,7 +182,8 @@ def test_an_unusable_file_gets_a_message(project, name, content, status, words):
 def test_a_record_past_the_size_limit_is_refused(project, monkeypatch, name):
     for module in (base, json_text, columnar):
         monkeypatch.setattr(module, "MAX_RECORD_BYTES", 12)
-    monkeypatch.setattr(json_text, "_BLOCK", 8)
+    for module in (base, json_text):
+        monkeypatch.setattr(module, "_BLOCK", 8)
     assert "the limit" in project.build(project.write(name, SPELLINGS[name]), status=1)
 
 
@@ -202,3 +203,15 @@ def test_any_json_value_comes_back_as_it_was_written(tmp_path_factory, values, a
         patch.setattr(json_text, "_BLOCK", 5)
         read = [value for chunk in read_file(reading) for value in chunk.records.values(("value",))]
     assert to_json(read) == json.dumps(values, separators=(",", ":"), ensure_ascii=False)
+
+
+@pytest.mark.parametrize("block", [1, 50, 1 << 17])
+def test_lines_read_the_same_in_blocks_of_any_size(project, monkeypatch, block):
+    monkeypatch.setattr(base, "_BLOCK", block)
+    answers = ["1.50", "-0", "[1, -0]", '"5-0 -0"', "-0.0", "{", "[" * 300 + "]" * 300, "7"]
+    lines = [f'{{"question": "Q\u2028{n}", "answer": {text}}}' for n, text in enumerate(answers)]
+    file = project.write("mine.jsonl", "\r\n".join([*lines[:2], "", *lines[2:]]))
+    project.build(file, reward={"scorer": "external"}, max_rejected=0.5)
+    assert project.truths() == ["1.50", "-0", "[1,-0]", "5-0 -0", "-0.0", "7"]
+    assert project.reasons() == {5: "unreadable", 6: "too_deep"}
+    assert "line 7 of" in project.listed()[0]["detail"]

@@ -15,6 +15,7 @@ from verl_assets.records.table import BATCH_BYTES, BATCH_ROWS, Records, check_st
 from verl_assets.records.values import MAX_RECORD_BYTES
 
 COMPRESSIONS = {".gz": "gzip", ".zst": "zstd", ".zstd": "zstd"}
+_BLOCK = 1 << 17
 
 
 @dataclass(frozen=True)
@@ -35,12 +36,22 @@ class Reading:
         encoding = "utf-8-sig" if encoding == "utf-8" else encoding
         return io.TextIOWrapper(self.open(), encoding, newline=newline)
 
-    def lines(self, newline: str | None = None) -> Iterator[str]:
-        with self.open_text(newline) as stream:
+    def lines(self) -> Iterator[str]:
+        """With their ends as they are."""
+        with self.open_text(newline="") as stream:
             while line := stream.readline(MAX_RECORD_BYTES + 1):
                 if len(line) > MAX_RECORD_BYTES:
                     raise self.too_large()
                 yield line
+
+    def blocks(self) -> Iterator[str]:
+        """Whole lines, many at a time, each ending in a line feed alone."""
+        with self.open_text() as stream:
+            while start := stream.read(_BLOCK):
+                rest = stream.readline(MAX_RECORD_BYTES + 1)
+                if len(start) - start.rfind("\n") - 1 + len(rest) > MAX_RECORD_BYTES:
+                    raise self.too_large()
+                yield start + rest
 
     def too_large(self) -> DataError:
         return DataError(

@@ -39,7 +39,7 @@ def _fit(sample: list[grid.Row], reading: Reading) -> tuple[int, int]:
 
 
 def _rows(reading: Reading, delimiter: str, spaced: bool = False) -> Iterator[grid.Row]:
-    lines = reading.lines(newline="")
+    lines = reading.lines()
     again: deque[str] = deque()
     taken: list[str] = []
 

@@ -13,6 +13,7 @@ from verl_assets.records.values import (
     MAX_RECORD_BYTES,
     check_depth,
     from_json,
+    from_json_lines,
     too_deep,
 )
 from verl_assets.sources.readers.base import Broken, Chunk, Reading, chunks
@@ -37,8 +38,28 @@ def is_line_delimited(reading: Reading) -> bool:
 
 
 def _lines(reading: Reading) -> Iterator[tuple[Any, int]]:
-    for number, line in enumerate(reading.lines(), 1):
-        if line.isspace():
+    first = 1
+    for block in reading.blocks():
+        lines = block.removesuffix("\n").split("\n")
+        values = from_json_lines(block, lines)
+        if values is None:
+            yield from _one_by_one(lines, first, reading)
+        else:
+            checked = values if _are_flat(values) else map(_within_depth, values, lines)
+            yield from zip(checked, map(len, lines), strict=True)
+        first += len(lines)
+
+
+def _are_flat(values: list[Any]) -> bool:
+    if set(map(type, values)) != {dict}:
+        return False
+    fields = itertools.chain.from_iterable(map(dict.values, values))
+    return {dict, list}.isdisjoint(map(type, fields))
+
+
+def _one_by_one(lines: list[str], first: int, reading: Reading) -> Iterator[tuple[Any, int]]:
+    for number, line in enumerate(lines, first):
+        if not line.strip():
             continue
         try:
             # A mark in mid-file is where two files were joined.
@@ -48,7 +69,7 @@ def _lines(reading: Reading) -> Iterator[tuple[Any, int]]:
         except ValueError as error:
             problem = getattr(error, "msg", error)
             detail = f"line {number} of {reading.name} is not valid JSON: {problem}"
-            item = Broken(RowError("unreadable", detail), line.rstrip("\n"))
+            item = Broken(RowError("unreadable", detail), line)
         yield item, len(line)
 
 
