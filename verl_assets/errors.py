@@ -10,6 +10,7 @@ _SECRET_VARIABLES = (
     "HUGGING_FACE_HUB_TOKEN",
     "AWS_SECRET_ACCESS_KEY",
     "AWS_SESSION_TOKEN",
+    "RAY_AUTH_TOKEN",
 )
 _URL_LOGIN = re.compile(r"(?<=://)[^/\s]+@")
 _URL_QUERY = re.compile(r"(https?://[^\s?]+|(?<=with url: )[^\s?]+)\?[^\s'\"]*")
