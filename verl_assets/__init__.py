@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from verl_assets.api import Checked, build, check, preview, read
     from verl_assets.errors import DataError, RecipeError, UserError
-    from verl_assets.export.manifest import Manifest
-    from verl_assets.export.published import Export
+    from verl_assets.manifest.model import Manifest
+    from verl_assets.manifest.published import Export
     from verl_assets.orchestration.definitions import build_definitions
     from verl_assets.stages.dataset import Dataset
 
@@ -26,7 +26,7 @@ __all__ = [
     "read",
 ]
 # Each is imported on first use, so that the command starts quickly.
-_MODULES = ("errors", "export.manifest", "api", "stages.dataset", "orchestration.definitions")
+_MODULES = ("errors", "manifest.model", "api", "stages.dataset", "orchestration.definitions")
 
 
 def __getattr__(name: str) -> Any:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from verl_assets.errors import RecipeError, nearest
-from verl_assets.rewards.shipped.embedded import load_module
+from verl_assets.shipped.embedded import load_module
 
 _LOADING = threading.RLock()
 

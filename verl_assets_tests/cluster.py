@@ -12,7 +12,7 @@ from verl_assets_tests.servers import end, family
 
 # `ray start` refuses a second node on loopback, so this uses Ray's own cluster for tests.
 _START = """import json, os, signal
-from verl_assets.execution.ray_engine import LOOPBACK_ONLY, private_home
+from verl_assets.engine.ray_tasks import LOOPBACK_ONLY, private_home
 
 os.environ |= {**LOOPBACK_ONLY, "HOME": private_home()}
 from ray.cluster_utils import Cluster

@@ -13,7 +13,7 @@ from verl_assets import build_definitions
 from verl_assets.cli.main import cli
 from verl_assets.recipe.document import sections_in
 from verl_assets.recipe.model import Recipe
-from verl_assets.rewards.scorers import scorers
+from verl_assets.scorers import scorers
 from verl_assets_tests.places import FIXTURES
 
 RELEASE = FIXTURES / "release_1"

@@ -13,22 +13,22 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from verl_assets.checks.columns import conflicts, usable_columns
-from verl_assets.checks.findings import Finding, Findings, errors_first
 from verl_assets.checks.guessable import flag_guessable
 from verl_assets.checks.repeats import Compared, find_repeats
 from verl_assets.checks.rows import RowCheck
-from verl_assets.curation.fingerprints import POSITION, Run, RunWriter, fingerprints
-from verl_assets.curation.token_counts import LengthLimit
+from verl_assets.compare.fingerprints import POSITION, Run, RunWriter, fingerprints
+from verl_assets.compare.token_counts import LengthLimit
+from verl_assets.engine.local import Engine, open_engine
 from verl_assets.errors import RecipeError, redact
-from verl_assets.execution.engine import Engine, open_engine
-from verl_assets.export.manifest import REWARD
 from verl_assets.formats.base import format_of_file
-from verl_assets.formats.types import scoring_of
+from verl_assets.manifest.model import REWARD
 from verl_assets.rewards import bundle
 from verl_assets.rewards.audit.function import RewardFunction
 from verl_assets.rewards.audit.grader import NotRunError, grader_for
-from verl_assets.rewards.scorers import scorers
+from verl_assets.schema.columns import conflicts, usable_columns
+from verl_assets.schema.findings import Finding, Findings, errors_first
+from verl_assets.schema.types import scoring_of
+from verl_assets.scorers import scorers
 from verl_assets.settings import absolute
 from verl_assets.sources.readers.columnar import invalid_rows, parquet_tables, plain_type
 from verl_assets.storage.store import open_store

@@ -6,8 +6,8 @@ from collections import Counter
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from verl_assets.checks.findings import Findings
 from verl_assets.records.table import single
+from verl_assets.schema.findings import Findings
 
 _KEPT = 30
 _LONGEST_GUESS = 200

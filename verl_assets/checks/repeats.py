@@ -8,10 +8,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from verl_assets.checks.findings import MAX_ROWS, Findings
-from verl_assets.curation import fingerprints as prints
-from verl_assets.curation.hashes import combine
-from verl_assets.execution.engine import Engine
+from verl_assets.compare import fingerprints as prints
+from verl_assets.compare.hashes import combine
+from verl_assets.engine.local import Engine
+from verl_assets.schema.findings import MAX_ROWS, Findings
 
 _WORDS = {
     "duplicate": (

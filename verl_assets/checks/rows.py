@@ -6,12 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
-from verl_assets.checks.doubts import GROUND_TRUTH, doubts
-from verl_assets.checks.findings import Findings
 from verl_assets.checks.guessable import count_answers
-from verl_assets.checks.rules import is_ruled
-from verl_assets.checks.schemas import Schema, table_schema, violations
-from verl_assets.curation.token_counts import IMAGES_NOTE, LengthLimit
+from verl_assets.checks.warning_rules import GROUND_TRUTH, doubts
+from verl_assets.compare.token_counts import IMAGES_NOTE, LengthLimit
 from verl_assets.formats.base import Format
 from verl_assets.formats.media.base import media_kinds
 from verl_assets.records.batch import positions_by_value
@@ -20,8 +17,11 @@ from verl_assets.records.values import from_json, shorten, to_json
 from verl_assets.rewards.audit.function import RewardFunction
 from verl_assets.rewards.audit.rows import Audit
 from verl_assets.rewards.audit.trial import doubt_for
-from verl_assets.rewards.scorers import routed_scorer, scorers
-from verl_assets.rewards.scorers.base import Scorer
+from verl_assets.schema.findings import Findings
+from verl_assets.schema.rules import is_ruled
+from verl_assets.schema.schemas import Schema, table_schema, violations
+from verl_assets.scorers import routed_scorer, scorers
+from verl_assets.scorers.base import Scorer
 
 DOUBTS = "audit_warnings"
 """The rewarded stage's column with what the audit doubts of a row, where it doubts any."""

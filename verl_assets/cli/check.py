@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import msgspec
 
 from verl_assets.checks.files import Options, inspect_files
-from verl_assets.checks.findings import Finding
 from verl_assets.cli.terminal import say
 from verl_assets.errors import redact
+from verl_assets.schema.findings import Finding
 
 
 def check_files(files: Sequence[str], options: Options, as_json: bool) -> bool:

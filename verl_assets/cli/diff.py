@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from verl_assets.cli.terminal import say
-from verl_assets.execution.engine import open_engine
+from verl_assets.engine.local import open_engine
 from verl_assets.export.changes import differences
-from verl_assets.export.published import Export
+from verl_assets.manifest.published import Export
 from verl_assets.records.values import shorten, to_json
 from verl_assets.settings import Settings
 

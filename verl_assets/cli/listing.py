@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from verl_assets.cli.terminal import say, table
 from verl_assets.errors import DataError, UserError
-from verl_assets.export.manifest import load_manifest, version_folder
-from verl_assets.export.versions import versions
+from verl_assets.manifest.model import load_manifest, version_folder
+from verl_assets.manifest.versions import versions
 from verl_assets.recipe.fields import name_of
 from verl_assets.recipe.loading import BUILT_IN, RecipeBook
 from verl_assets.settings import Settings, absolute

@@ -12,6 +12,11 @@ from pydantic import ValidationError
 
 from verl_assets.cli.preview import show_preview
 from verl_assets.cli.terminal import say, table
+from verl_assets.drafting import draft as drafts
+from verl_assets.drafting.draft import Draft, UnsureError, Wanted
+from verl_assets.drafting.fields import Field, Fields
+from verl_assets.drafting.layouts import draft_of
+from verl_assets.drafting.sample import lacks_header, sample_of
 from verl_assets.errors import DataError, RecipeError, UserError, nearest
 from verl_assets.recipe.fields import checked_name
 from verl_assets.recipe.loading import RecipeBook
@@ -19,11 +24,6 @@ from verl_assets.recipe.source import Source
 from verl_assets.records.values import shorten, to_text
 from verl_assets.settings import Settings, absolute, is_url
 from verl_assets.sources.downloads import Downloads
-from verl_assets.sources.drafting import draft as drafts
-from verl_assets.sources.drafting.draft import Draft, UnsureError, Wanted
-from verl_assets.sources.drafting.fields import Field, Fields
-from verl_assets.sources.drafting.layouts import draft_of
-from verl_assets.sources.drafting.sample import lacks_header, sample_of
 from verl_assets.sources.origin import origin_of
 from verl_assets.sources.readers import is_data_file
 from verl_assets.sources.snapshot import Snapshot

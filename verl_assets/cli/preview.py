@@ -3,8 +3,8 @@
 from verl_assets.cli.summary import finding_line
 from verl_assets.cli.terminal import say
 from verl_assets.execution.preview import preview
-from verl_assets.export.manifest import AuditCounts
 from verl_assets.export.report import conversation
+from verl_assets.manifest.model import AuditCounts
 from verl_assets.records.values import shorten, to_json
 from verl_assets.stages.build import Build
 

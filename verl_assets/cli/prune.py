@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from verl_assets.cli.terminal import say
 from verl_assets.errors import RecipeError, nearest
-from verl_assets.export.versions import prune_versions
+from verl_assets.manifest.versions import prune_versions
 from verl_assets.recipe.fields import name_of
 from verl_assets.settings import Settings, absolute
 from verl_assets.stages.prune import prune_work

@@ -9,10 +9,10 @@ from typing import Any
 from verl_assets.cli.check import show_findings
 from verl_assets.cli.terminal import say, table
 from verl_assets.errors import RecipeError
+from verl_assets.rehearsal.process import CouldNotRunError, TrainerProcess
+from verl_assets.rehearsal.run import Options, Rehearsal, rehearse
 from verl_assets.settings import Settings
 from verl_assets.trainer.overrides import job_lines
-from verl_assets.trainer.rehearsal.process import CouldNotRunError, TrainerProcess
-from verl_assets.trainer.rehearsal.run import Options, Rehearsal, rehearse
 
 _SHOWN_CHARACTERS = 2400
 _SHOWN_ROWS = 24

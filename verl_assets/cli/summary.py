@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from verl_assets.cli.terminal import say, table
 from verl_assets.errors import redact
 from verl_assets.execution.runner import Built
-from verl_assets.export.manifest import (
+from verl_assets.manifest.model import (
     DATASET,
     FLAGGED,
     REJECTED,
@@ -15,8 +15,8 @@ from verl_assets.export.manifest import (
     ListedFinding,
     Manifest,
 )
+from verl_assets.manifest.paths import shipped_code
 from verl_assets.trainer.overrides import job_lines
-from verl_assets.trainer.paths import shipped_code
 
 _MAX_FINDINGS = 20
 

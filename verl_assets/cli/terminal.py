@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 import click
 
-from verl_assets.execution import progress
+from verl_assets.engine import progress
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 _QUIET_SECONDS = 10

@@ -10,7 +10,7 @@ from verl_assets.records.batch import Batch, Columns, Problems
 from verl_assets.templates.uses import Use
 
 if TYPE_CHECKING:
-    from verl_assets.execution.engine import Engine
+    from verl_assets.engine.local import Engine
     from verl_assets.stages.build import Build
     from verl_assets.stages.dataset import Dataset
 

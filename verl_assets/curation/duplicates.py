@@ -7,16 +7,16 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 
+from verl_assets.compare.hashes import answer_hashes, combine, prompt_hashes
 from verl_assets.curation.base import POSITION, Filter, Judged
-from verl_assets.curation.hashes import answer_hashes, combine, prompt_hashes
+from verl_assets.engine.local import Engine
 from verl_assets.errors import RowError
-from verl_assets.execution.engine import Engine
 from verl_assets.formats.base import format_for
 from verl_assets.recipe.model import Recipe
 from verl_assets.records.batch import Batch, Problems
 from verl_assets.stages.build import Build
 from verl_assets.stages.dataset import Dataset
-from verl_assets.storage.parts import StoredPart
+from verl_assets.stages.parts import StoredPart
 
 
 @dataclass(frozen=True)

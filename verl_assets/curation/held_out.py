@@ -8,13 +8,13 @@ import numpy as np
 import pyarrow as pa
 
 from verl_assets.curation.leak_index import Held, Subjects, user_texts
+from verl_assets.drafting import names, shapes
+from verl_assets.drafting.fields import Fields, key_of
 from verl_assets.errors import RecipeError, redact
 from verl_assets.formats.media.images import MEDIA as IMAGES
 from verl_assets.formats.messages import conversations, message
 from verl_assets.recipe.source import Source
 from verl_assets.records.batch import Batch, Problems
-from verl_assets.sources.drafting import names, shapes
-from verl_assets.sources.drafting.fields import Fields, key_of
 from verl_assets.sources.reading import read_files
 from verl_assets.stages import chain, references
 from verl_assets.stages.build import Build

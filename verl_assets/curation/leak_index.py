@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from verl_assets.curation.hashes import ODD, media_hashes
-from verl_assets.curation.tokens import Tokens, normalised, spelled_out
+from verl_assets.compare.hashes import ODD, media_hashes
+from verl_assets.compare.tokens import Tokens, normalised, spelled_out
 from verl_assets.errors import RowError
 from verl_assets.records.batch import Problems
 from verl_assets.records.lists import items, joined

@@ -8,7 +8,7 @@ import pyarrow as pa
 from verl_assets.curation.base import Filter, Judged
 from verl_assets.curation.held_out import held_out
 from verl_assets.curation.leak_index import LeakIndex, Subjects
-from verl_assets.execution.engine import Engine
+from verl_assets.engine.local import Engine
 from verl_assets.recipe.model import Recipe
 from verl_assets.records.batch import Batch, Problems
 from verl_assets.stages.build import Build

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import Self
 
+from verl_assets.compare.token_counts import IMAGES_NOTE, LengthLimit
 from verl_assets.curation.base import Filter, Judged
-from verl_assets.curation.token_counts import IMAGES_NOTE, LengthLimit
-from verl_assets.execution.engine import Engine
+from verl_assets.engine.local import Engine
 from verl_assets.recipe.model import Recipe
 from verl_assets.records.batch import Batch
 from verl_assets.stages.build import Build

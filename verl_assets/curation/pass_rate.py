@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 
 from verl_assets.curation.base import POSITION, Filter, Judged
+from verl_assets.engine.local import Engine
 from verl_assets.errors import RowError
-from verl_assets.execution.engine import Engine
 from verl_assets.recipe.curate import PassRate
 from verl_assets.recipe.model import Recipe
 from verl_assets.recipe.replies import ModelReplies
@@ -48,7 +48,7 @@ class PassRates(Filter):
         options, rates = build.recipe.curate.pass_rate, {}
         assert options
         if options.replies:
-            from verl_assets.replies.grading import graded
+            from verl_assets.stages.grading import graded
 
             replies = ModelReplies(**options.replies.model_dump(), splits=options.splits)
             with graded(rows, build, replies) as grades:

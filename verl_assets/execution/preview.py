@@ -8,18 +8,18 @@ from typing import Any
 import msgspec
 import pyarrow as pa
 
-from verl_assets.checks.findings import Finding, Findings, errors_first
 from verl_assets.checks.guessable import flag_guessable
+from verl_assets.engine.local import open_engine
 from verl_assets.errors import DataError
-from verl_assets.execution.engine import open_engine
-from verl_assets.export.manifest import version_folder
+from verl_assets.export.exported import Exported, placed_parts, without_working_columns
 from verl_assets.export.order import in_order
+from verl_assets.manifest.model import version_folder
 from verl_assets.records.batch import Entry
 from verl_assets.records.ledger import Summary, totals
+from verl_assets.schema.findings import Finding, Findings, errors_first
 from verl_assets.stages import chain
 from verl_assets.stages.build import Build
 from verl_assets.stages.dataset import Dataset
-from verl_assets.stages.exported import Exported, placed_parts, without_working_columns
 from verl_assets.stages.freshness import pinned
 
 _FEWEST_TRIED = 50

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from verl_assets.export.published import Export
+from verl_assets.manifest.published import Export
 from verl_assets.stages import freshness
 from verl_assets.stages.build import Build
 from verl_assets.storage.work import clear_scratch, work_lock, working
@@ -46,13 +46,13 @@ def start(build: Build) -> Build:
 def _compute(build: Build) -> Built:
     freshness.hash_ahead(build)
     from verl_assets.export.draft import drafted
-    from verl_assets.stages import chain, heads
+    from verl_assets.stages import chain, stage_pointers
 
     build = start(build)
     with working(build.work), work_lock(build.work):
         for stage, rows in chain.sharing_one_read(build):
             verdicts = stage.verdicts(rows, build)
-            heads.save(rows)
+            stage_pointers.save(rows)
             chain.require(verdicts, rows.rejected_lines, build)
     with drafted(rows, build) as draft:
         chain.require(draft.verdicts, draft.rejected_lines, build)

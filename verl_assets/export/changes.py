@@ -11,14 +11,14 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from verl_assets.curation import fingerprints as prints
-from verl_assets.curation.fingerprints import Run, RunWriter
-from verl_assets.curation.hashes import combine
+from verl_assets.compare import fingerprints as prints
+from verl_assets.compare.fingerprints import Run, RunWriter
+from verl_assets.compare.hashes import combine
 from verl_assets.digests import code_digest, digest, file_sha256
+from verl_assets.engine.local import Engine
 from verl_assets.errors import DataError
-from verl_assets.execution.engine import Engine
-from verl_assets.export.manifest import Change, Changes, Manifest
-from verl_assets.export.published import Export
+from verl_assets.manifest.model import Change, Changes, Manifest
+from verl_assets.manifest.published import Export
 from verl_assets.storage.local import write_atomically
 
 _KEPT = "fingerprints"

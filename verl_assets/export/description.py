@@ -6,14 +6,16 @@ from pathlib import Path
 
 import msgspec
 
-from verl_assets.checks.findings import errors_first
 from verl_assets.checks.guessable import flag_guessable
 from verl_assets.checks.repeats import Compared, find_repeats
 from verl_assets.digests import digest, file_sha256
-from verl_assets.execution.engine import Engine
+from verl_assets.engine.local import Engine
 from verl_assets.export.job import job_of
 from verl_assets.export.kept_source import copy_kept
-from verl_assets.export.manifest import (
+from verl_assets.export.provenance import input_hashes, write_provenance
+from verl_assets.export.rows import Written
+from verl_assets.formats.base import OPTIONAL, format_for
+from verl_assets.manifest.model import (
     DATASET,
     REWARD,
     TOOLS,
@@ -24,13 +26,11 @@ from verl_assets.export.manifest import (
     Need,
     RewardRange,
 )
-from verl_assets.export.provenance import input_hashes, write_provenance
-from verl_assets.export.rows import Written
-from verl_assets.formats.base import OPTIONAL, format_for
 from verl_assets.recipe.paths import without_folders
 from verl_assets.recipe.source import ORIGIN_KEYS
 from verl_assets.records.ledger import Counts, add_counts
 from verl_assets.rewards import bundle
+from verl_assets.schema.findings import errors_first
 from verl_assets.stages.build import Build
 from verl_assets.stages.dataset import Dataset
 

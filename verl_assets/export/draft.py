@@ -9,13 +9,14 @@ from pathlib import Path
 
 import msgspec
 
-from verl_assets.checks.findings import errors_first
-from verl_assets.checks.verdicts import Check, Verdict, judge_counts
-from verl_assets.execution import progress
-from verl_assets.execution.engine import Engine, open_engine
+from verl_assets.engine import progress
+from verl_assets.engine.local import Engine, open_engine
 from verl_assets.export.changes import changes_since, keep_runs
 from verl_assets.export.description import add_provenance, describe
-from verl_assets.export.manifest import (
+from verl_assets.export.exported import Exported
+from verl_assets.export.report import render_report
+from verl_assets.export.rows import Written, write_rows
+from verl_assets.manifest.model import (
     MEDIA_FILE,
     REJECTED,
     Changes,
@@ -23,15 +24,14 @@ from verl_assets.export.manifest import (
     Manifest,
     version_folder,
 )
-from verl_assets.export.published import Export
-from verl_assets.export.report import render_report
-from verl_assets.export.rows import Written, write_rows
+from verl_assets.manifest.publish import Files, publish
+from verl_assets.manifest.published import Export
 from verl_assets.records.ledger import Counts, totals
+from verl_assets.schema.findings import errors_first
+from verl_assets.schema.verdicts import Check, Verdict, judge_counts
 from verl_assets.stages import freshness
 from verl_assets.stages.build import Build
 from verl_assets.stages.dataset import Dataset
-from verl_assets.stages.exported import Exported
-from verl_assets.storage.publish import Files, publish
 from verl_assets.storage.store import open_store
 from verl_assets.storage.work import scratch_folder, working
 

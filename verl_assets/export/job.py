@@ -1,9 +1,9 @@
 """The facts about a new version from which verl's settings follow."""
 
-from verl_assets.export.manifest import DATASET, REWARD, File
-from verl_assets.formats.types import MEDIA_TAGS
+from verl_assets.manifest import keys
+from verl_assets.manifest.model import DATASET, REWARD, File
+from verl_assets.schema.types import MEDIA_TAGS
 from verl_assets.stages.build import Build
-from verl_assets.trainer import keys
 from verl_assets.trainer.lengths import vision_of
 from verl_assets.trainer.settings import Facts, Job, job_for
 from verl_assets.trainer.survey import Survey

@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 from verl_assets.errors import RecipeError
-from verl_assets.export.manifest import FLAGGED, REJECTED
+from verl_assets.manifest.model import FLAGGED, REJECTED
 from verl_assets.sources.readers import json_text
 from verl_assets.sources.reading import reading_of
 from verl_assets.sources.snapshot import SourceFile

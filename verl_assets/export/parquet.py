@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from verl_assets.export import footer
-from verl_assets.export.manifest import File
+from verl_assets.manifest.model import File
 
 _MAGIC = b"PAR1"
 # Field numbers from parquet.thrift.

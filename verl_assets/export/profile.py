@@ -10,8 +10,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from verl_assets.curation import fingerprints, hashes
-from verl_assets.execution.engine import Engine
+from verl_assets.compare import fingerprints, hashes
+from verl_assets.engine.local import Engine
 from verl_assets.records.lists import items, total
 from verl_assets.records.table import single
 from verl_assets.records.values import shorten, to_text

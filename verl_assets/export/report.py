@@ -9,8 +9,8 @@ from typing import Any
 
 import jinja2
 
-from verl_assets.export.manifest import Manifest
 from verl_assets.export.profile import Profile
+from verl_assets.manifest.model import Manifest
 from verl_assets.records.ledger import Counts
 from verl_assets.records.values import shorten, to_json, to_text
 from verl_assets.replies.review import SPREAD

@@ -17,19 +17,19 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from verl_assets.checks.findings import Findings
-from verl_assets.curation.fingerprints import Run, RunWriter, fingerprints
-from verl_assets.execution import progress
-from verl_assets.execution.engine import Engine
-from verl_assets.export.manifest import FLAGGED, REJECTED, File
+from verl_assets.compare.fingerprints import Run, RunWriter, fingerprints
+from verl_assets.engine import progress
+from verl_assets.engine.local import Engine
+from verl_assets.export.exported import Exported, PlacedPart, placed_parts, without_working_columns
 from verl_assets.export.media_files import write_media
 from verl_assets.export.order import Spilled, Stretches, merged
 from verl_assets.export.parquet import Encoded, JoinedFile, encode
 from verl_assets.export.profile import Profile
+from verl_assets.manifest.model import FLAGGED, REJECTED, File
 from verl_assets.records.batch import json_lines
 from verl_assets.records.ledger import Counts, Summary
+from verl_assets.schema.findings import Findings
 from verl_assets.stages.dataset import Dataset
-from verl_assets.stages.exported import Exported, PlacedPart, placed_parts, without_working_columns
 from verl_assets.trainer.survey import Survey
 
 

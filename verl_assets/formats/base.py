@@ -6,13 +6,13 @@ from typing import ClassVar
 import numpy as np
 import pyarrow as pa
 
-from verl_assets.checks.columns import Wanted
-from verl_assets.checks.rules import ScorerFor
-from verl_assets.checks.schemas import Column, Rule
 from verl_assets.discovery import declared_in
 from verl_assets.formats.dialogue import DIALOGUE
 from verl_assets.recipe.model import Recipe
 from verl_assets.records.batch import Batch, Columns, Problems
+from verl_assets.schema.columns import Wanted
+from verl_assets.schema.rules import ScorerFor
+from verl_assets.schema.schemas import Column, Rule
 from verl_assets.templates.uses import Use
 
 INFO_COLUMNS = {

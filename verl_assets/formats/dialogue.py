@@ -13,8 +13,8 @@ from typing import Any
 
 from verl_assets.errors import RowError
 from verl_assets.formats.tool_calls import Message, read_calls
-from verl_assets.formats.types import ROLES
 from verl_assets.records.values import from_json, parsed, shorten, to_json, to_text
+from verl_assets.schema.types import ROLES
 
 DIALOGUE = "dialogue"
 """The column with the JSON text."""

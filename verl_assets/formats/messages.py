@@ -17,11 +17,11 @@ from verl_assets.formats.dialogue import (
     without_padding,
 )
 from verl_assets.formats.tool_calls import Message
-from verl_assets.formats.types import MESSAGE, MESSAGES
 from verl_assets.records.batch import Batch, Problems, positions
 from verl_assets.records.lists import items, joined, lengths
 from verl_assets.records.table import match_name, single
 from verl_assets.records.values import parsed, to_json, too_deep
+from verl_assets.schema.types import MESSAGE, MESSAGES
 from verl_assets.templates.template import Template
 from verl_assets.templates.typed import interleave
 

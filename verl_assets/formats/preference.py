@@ -7,9 +7,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from verl_assets.checks.columns import TEXT, Wanted
-from verl_assets.checks.rules import NULL_CRASHES, ScorerFor, filled_rule
-from verl_assets.checks.schemas import Column, Rule
 from verl_assets.errors import RowError
 from verl_assets.formats.base import INFO_COLUMNS, WHOLE_DIALOGUE, Format
 from verl_assets.formats.messages import as_one_text
@@ -17,6 +14,9 @@ from verl_assets.formats.pairs import pairs
 from verl_assets.recipe.model import Recipe
 from verl_assets.records.batch import Batch, Columns, Problems
 from verl_assets.records.lists import lengths
+from verl_assets.schema.columns import TEXT, Wanted
+from verl_assets.schema.rules import NULL_CRASHES, ScorerFor, filled_rule
+from verl_assets.schema.schemas import Column, Rule
 from verl_assets.templates.uses import Use, field_uses
 
 _SIDES = ("chosen", "rejected")

@@ -8,11 +8,11 @@ import pyarrow.compute as pc
 from verl_assets.errors import RowError
 from verl_assets.formats.messages import Dialogues, dialogues, message, storable_json, unpadded
 from verl_assets.formats.tool_calls import Message, Tool, check_calls, read_tools
-from verl_assets.formats.types import MESSAGES
 from verl_assets.recipe.model import Turn
 from verl_assets.records.batch import Batch, Problems
 from verl_assets.records.lists import is_blank, items, total
 from verl_assets.records.table import match_name
+from verl_assets.schema.types import MESSAGES
 from verl_assets.templates.template import Template, field_or_template, template
 
 _NO_MESSAGES = pa.scalar([], MESSAGES)

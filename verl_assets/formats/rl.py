@@ -5,15 +5,15 @@ from typing import ClassVar
 
 import pyarrow as pa
 
-from verl_assets.checks.columns import CONVERSATION, TEXT, Wanted
-from verl_assets.checks.rules import ScorerFor, conversation_rules, reward_rules
-from verl_assets.checks.schemas import Column, Rule
 from verl_assets.formats.base import INFO_COLUMNS, WHOLE_DIALOGUE, Format
 from verl_assets.formats.dialogue import DIALOGUE
 from verl_assets.formats.prompt import checked_tools, prompts
-from verl_assets.formats.types import MESSAGES
 from verl_assets.recipe.model import Recipe
 from verl_assets.records.batch import Batch, Columns, Problems
+from verl_assets.schema.columns import CONVERSATION, TEXT, Wanted
+from verl_assets.schema.rules import ScorerFor, conversation_rules, reward_rules
+from verl_assets.schema.schemas import Column, Rule
+from verl_assets.schema.types import MESSAGES
 from verl_assets.templates.typed import struct
 
 

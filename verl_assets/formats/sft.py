@@ -7,19 +7,19 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from verl_assets.checks.columns import ANYTHING, CONVERSATION, TEXT, Wanted
-from verl_assets.checks.rules import NULL_CRASHES, ScorerFor, conversation_rules, filled_rule
-from verl_assets.checks.schemas import Column, Rule
-from verl_assets.checks.tool_rules import tool_rules
 from verl_assets.formats.base import INFO_COLUMNS, OPTIONAL, WHOLE_DIALOGUE, Format
 from verl_assets.formats.dialogue import DIALOGUE
 from verl_assets.formats.messages import as_one_text, concatenated, message
 from verl_assets.formats.responses import examples
-from verl_assets.formats.types import MESSAGES
+from verl_assets.formats.tool_rules import tool_rules
 from verl_assets.recipe.model import Recipe
 from verl_assets.records.batch import Batch, Columns, Problems
 from verl_assets.records.lists import is_blank, items, lengths, total
 from verl_assets.records.values import from_json, to_json
+from verl_assets.schema.columns import ANYTHING, CONVERSATION, TEXT, Wanted
+from verl_assets.schema.rules import NULL_CRASHES, ScorerFor, conversation_rules, filled_rule
+from verl_assets.schema.schemas import Column, Rule
+from verl_assets.schema.types import MESSAGES
 from verl_assets.templates.uses import Use, field_uses
 
 _OF_A_ROW = {

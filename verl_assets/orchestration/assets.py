@@ -7,12 +7,11 @@ from typing import Any
 
 import dagster as dg
 
-from verl_assets.checks.verdicts import Check, Verdict, first_failure
 from verl_assets.digests import digest
 from verl_assets.errors import RecipeError, UserError
 from verl_assets.execution import runner
 from verl_assets.export.draft import drafted
-from verl_assets.export.published import Export
+from verl_assets.manifest.published import Export
 from verl_assets.orchestration.failures import BuildFailure, explained
 from verl_assets.orchestration.io_managers import EXPORT_IO, STAGE_IO, folders
 from verl_assets.orchestration.lineage import column_lineage, declared_columns
@@ -20,7 +19,8 @@ from verl_assets.orchestration.metadata import check_result, escaped, literal
 from verl_assets.orchestration.naming import Naming
 from verl_assets.orchestration.resources import OPTIONS
 from verl_assets.recipe.loading import BUILT_IN, RecipeBook
-from verl_assets.stages import chain, guard, heads
+from verl_assets.schema.verdicts import Check, Verdict, first_failure
+from verl_assets.stages import chain, guard, stage_pointers
 from verl_assets.stages.base import Stage, StoredStage
 from verl_assets.stages.build import Build
 from verl_assets.stages.dataset import Dataset
@@ -93,7 +93,7 @@ class RecipeAssets:
                 build = runner.start(build.overridden(source=_table(upstream) if is_used else None))
                 upstream = None
             else:
-                is_of_this_run = heads.load(build.work, upstream.stage, run_id) is not None
+                is_of_this_run = stage_pointers.load(build.work, upstream.stage, run_id) is not None
                 upstream, build = guard.vouched(upstream, build, is_of_this_run)
             metadata = self._lineage(build, kind)
             if issubclass(kind, StoredStage):
@@ -119,7 +119,7 @@ class RecipeAssets:
             raise RecipeError(
                 f"{build.name} now has other assets or checks. Reload the code location."
             )
-        ran = [heads.load_published(p.work, context.run.run_id) for p in build.needed()]
+        ran = [stage_pointers.load_published(p.work, context.run.run_id) for p in build.needed()]
         return getattr(context.resources, OPTIONS).applied_to(build, parts_are_in_run=all(ran))
 
 

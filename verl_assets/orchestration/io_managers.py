@@ -10,10 +10,10 @@ import dagster as dg
 
 from verl_assets.errors import DataError, RecipeError
 from verl_assets.export.draft import Draft
-from verl_assets.export.published import Export
+from verl_assets.manifest.published import Export
 from verl_assets.orchestration.failures import explained
 from verl_assets.orchestration.metadata import export_metadata, stage_metadata
-from verl_assets.stages import heads
+from verl_assets.stages import stage_pointers
 from verl_assets.stages.build import Build
 from verl_assets.stages.dataset import Dataset
 
@@ -45,14 +45,14 @@ class StageIOManager(_Manager):
     def handle_output(self, context: dg.OutputContext, obj: Dataset) -> None:
         with explained():
             obj.write()
-            heads.save(obj, context.run_id)
+            stage_pointers.save(obj, context.run_id)
             context.add_output_metadata(stage_metadata(obj))
 
     def load_input(self, context: dg.InputContext) -> Dataset:
         with explained():
             work, stage = Path(_folder(context, "work_folder")), context.asset_key.path[-1]
             for run_id in (*self.run_ids[:1], ""):
-                if rows := heads.load(work, stage, run_id):
+                if rows := stage_pointers.load(work, stage, run_id):
                     return rows
             raise DataError(
                 f"{context.asset_key.to_user_string()} has not been built in {work}. Materialize "
@@ -70,8 +70,10 @@ class ExportIOManager(_Manager):
     def handle_output(self, context: dg.OutputContext, obj: Draft) -> None:
         with explained():
             exports = obj.publish()
-            published = heads.Published([export.manifest for export in exports], obj.is_current)
-            heads.save_published(obj.build.work, context.run_id, published)
+            published = stage_pointers.Published(
+                [export.manifest for export in exports], obj.is_current
+            )
+            stage_pointers.save_published(obj.build.work, context.run_id, published)
         context.add_output_metadata(export_metadata(exports, obj.written.tallies.profile))
         for line in exports[0].kept_source_lines(obj.build.destinations[0]):
             context.log.info(line)
@@ -83,7 +85,9 @@ class ExportIOManager(_Manager):
 
     def _find(self, context: dg.InputContext) -> Export:
         for run_id in self.run_ids:
-            if published := heads.load_published(Path(_folder(context, "work_folder")), run_id):
+            if published := stage_pointers.load_published(
+                Path(_folder(context, "work_folder")), run_id
+            ):
                 return Export(published.manifests[0])
         if export := Export.find(folder := _folder(context, "export_folder")):
             return export

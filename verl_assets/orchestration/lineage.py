@@ -4,10 +4,10 @@ from collections import defaultdict
 
 import dagster as dg
 
-from verl_assets.checks.schemas import Schema
 from verl_assets.formats.base import format_for
 from verl_assets.formats.media.base import media_in
 from verl_assets.orchestration.naming import Naming
+from verl_assets.schema.schemas import Schema
 from verl_assets.stages import chain
 from verl_assets.stages.assembly import SETTINGS
 from verl_assets.stages.base import Stage

@@ -10,15 +10,15 @@ import dagster as dg
 import msgspec
 import pyarrow as pa
 
-from verl_assets.checks.verdicts import Verdict
-from verl_assets.export.manifest import REJECTED, REPORT, Ledger
 from verl_assets.export.profile import SAMPLE_ROWS, Profile
-from verl_assets.export.published import Export
+from verl_assets.manifest.model import REJECTED, REPORT, Ledger
+from verl_assets.manifest.published import Export
 from verl_assets.orchestration.failures import without_flags
 from verl_assets.records.frames import SOURCE_ROW, as_table
 from verl_assets.records.ledger import Counts
 from verl_assets.records.values import shorten, to_json, to_text
 from verl_assets.replies.review import SPREAD, Review
+from verl_assets.schema.verdicts import Verdict
 from verl_assets.stages.dataset import Dataset
 from verl_assets.trainer.overrides import overrides
 

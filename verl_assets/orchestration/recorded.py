@@ -6,12 +6,12 @@ import dagster as dg
 
 from verl_assets.errors import RecipeError
 from verl_assets.execution.runner import Built
-from verl_assets.export.published import Export
+from verl_assets.manifest.published import Export
 from verl_assets.orchestration.assets import RecipeAssets
 from verl_assets.orchestration.definitions import RESOURCES
 from verl_assets.orchestration.failures import BuildFailure
 from verl_assets.orchestration.naming import Naming
-from verl_assets.stages import heads
+from verl_assets.stages import stage_pointers
 from verl_assets.stages.build import Build
 
 _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
@@ -29,6 +29,6 @@ def materialize(build: Build) -> Built:
             raise failure.error from None
         except dg.DagsterExecutionInterruptedError:
             raise KeyboardInterrupt from None
-    published = heads.load_published(build.work, run.run_id)
+    published = stage_pointers.load_published(build.work, run.run_id)
     assert published
     return Built(build, list(map(Export, published.manifests)), published.is_unchanged)

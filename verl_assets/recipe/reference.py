@@ -12,8 +12,8 @@ from pydantic import BaseModel
 from verl_assets.recipe.document import sections_in
 from verl_assets.recipe.loading import BUILT_IN, RecipeBook
 from verl_assets.recipe.model import Recipe
-from verl_assets.rewards.scorers import scorers
-from verl_assets.rewards.scorers.base import Scorer
+from verl_assets.scorers import scorers
+from verl_assets.scorers.base import Scorer
 
 _TYPES = {"string": "text", "integer": "number", "object": "mapping", "array": "list"}
 

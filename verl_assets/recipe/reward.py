@@ -7,9 +7,9 @@ from pydantic import Field, field_validator, model_validator
 
 from verl_assets.errors import nearest
 from verl_assets.recipe.fields import Function, Nested, Section, Text
-from verl_assets.rewards.extractors import NAMED
-from verl_assets.rewards.scorers import scorer_named, scorers
-from verl_assets.rewards.scorers.base import Scorer
+from verl_assets.scorers import scorer_named, scorers
+from verl_assets.scorers.base import Scorer
+from verl_assets.scorers.extractors import NAMED
 
 
 class Reward(Section):

@@ -1,7 +1,7 @@
 """Why a right reply went unpaid, and what would pay it."""
 
-from verl_assets.replies.places import Place
-from verl_assets.rewards.scorers.base import Scorer
+from verl_assets.replies.answer_spans import Place
+from verl_assets.scorers.base import Scorer
 
 _PLACES = {
     Place.TAGS: ("<answer>", "in <answer> tags", "exact"),

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from fractions import Fraction
 from typing import NamedTuple
 
-from verl_assets.replies.places import Place, spans
+from verl_assets.replies.answer_spans import Place, spans
 from verl_assets.replies.spellings import NUMBER, math_key, number_key, text_key, undecorated
 
 HEDGE = "several answers"

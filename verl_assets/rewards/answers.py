@@ -6,14 +6,14 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from verl_assets.checks.rules import is_canonical
 from verl_assets.errors import RecipeError, RowError
-from verl_assets.formats.types import TARGETS
 from verl_assets.recipe.reward import Reward
 from verl_assets.records.batch import Batch, Problems, positions
 from verl_assets.records.values import to_text
-from verl_assets.rewards.extractors import extractor
 from verl_assets.rewards.options import Options, row_options
+from verl_assets.schema.rules import is_canonical
+from verl_assets.schema.types import TARGETS
+from verl_assets.scorers.extractors import extractor
 from verl_assets.templates import typed
 from verl_assets.templates.template import Template, field_or_template, template
 

@@ -18,9 +18,9 @@ _ALIAS = re.compile(r"(\w+) as (\w+)")
 _FUTURE = re.compile(r"^from __future__ import .*\n", re.MULTILINE)
 _DOCSTRING = re.compile(r'\A""".*?"""\n+', re.DOTALL)
 
-_ADAPTER = "verl_assets.rewards.shipped.adapter"
-_DELEGATE = "verl_assets.rewards.shipped.delegate"
-_ROUTER = "verl_assets.rewards.shipped.router"
+_ADAPTER = "verl_assets.shipped.adapter"
+_DELEGATE = "verl_assets.shipped.delegate"
+_ROUTER = "verl_assets.shipped.router"
 
 
 def shipped(module: str) -> str:

@@ -13,8 +13,8 @@ from verl_assets.errors import RowError
 from verl_assets.recipe.reward import Reward
 from verl_assets.records.batch import Batch, Problems
 from verl_assets.records.values import is_null, to_text
-from verl_assets.rewards.literals import structure
-from verl_assets.rewards.scorers.base import without_zero_fraction
+from verl_assets.scorers.base import without_zero_fraction
+from verl_assets.scorers.literals import structure
 from verl_assets.templates.template import field_or_template
 
 _TEXT_KEYS = ("text", "value", "content")

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from verl_assets.errors import DataError
-from verl_assets.export.published import Export
+from verl_assets.manifest.published import Export
 from verl_assets.recipe.source import Source
 from verl_assets.settings import Settings
 from verl_assets.sources import layout

@@ -12,14 +12,15 @@ import pyarrow.parquet as pq
 
 from verl_assets.digests import digest
 from verl_assets.errors import DataError, RecipeError
-from verl_assets.export.manifest import REWARD, Ledger, Manifest, Need, version_folder
-from verl_assets.export.published import Export
-from verl_assets.formats.types import MEDIA_TAGS
+from verl_assets.manifest import keys
+from verl_assets.manifest.model import REWARD, Ledger, Manifest, Need, version_folder
+from verl_assets.manifest.published import Export
 from verl_assets.recipe.mix import Mix, Part
 from verl_assets.recipe.source import Source
 from verl_assets.rewards import bundle
 from verl_assets.rewards.audit.function import RewardFunction
-from verl_assets.rewards.scorers import routed_scorer
+from verl_assets.schema.types import MEDIA_TAGS
+from verl_assets.scorers import routed_scorer
 from verl_assets.settings import Settings
 from verl_assets.sources.downloads import Downloads
 from verl_assets.sources.exports import current_export, pinned_files
@@ -27,7 +28,6 @@ from verl_assets.sources.origin import Origin, origin_of
 from verl_assets.sources.readers.columnar import parquet_tables, plain_type
 from verl_assets.sources.snapshot import MixedPart, Route, Snapshot, SourceFile
 from verl_assets.storage.store import open_store
-from verl_assets.trainer import keys
 from verl_assets.usercode import capture
 
 Splits = dict[str, list[SourceFile]]

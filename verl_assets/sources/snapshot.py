@@ -10,7 +10,7 @@ import msgspec
 
 from verl_assets.digests import file_sha256, file_state
 from verl_assets.errors import DataError
-from verl_assets.export.manifest import Manifest
+from verl_assets.manifest.model import Manifest
 
 # A build waits for a hash that another thread has begun, and does not compute it again.
 _HASHING = threading.Lock()

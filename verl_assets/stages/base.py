@@ -8,12 +8,10 @@ from typing import Any, ClassVar, Self
 
 import pyarrow as pa
 
-from verl_assets.checks.schemas import Schema, violations
-from verl_assets.checks.verdicts import Check, Verdict, judge_counts
 from verl_assets.digests import code_digest, digest, installation_digest
+from verl_assets.engine import progress
+from verl_assets.engine.local import Engine
 from verl_assets.errors import RowError
-from verl_assets.execution import progress
-from verl_assets.execution.engine import Engine
 from verl_assets.reads import Reads, recording
 from verl_assets.recipe.model import Recipe
 from verl_assets.recipe.paths import named_functions
@@ -21,9 +19,11 @@ from verl_assets.recipe.slices import slice_for
 from verl_assets.records.batch import Batch, Columns, Problems
 from verl_assets.records.frames import SOURCE_ROW
 from verl_assets.records.ledger import Counts, Summary
+from verl_assets.schema.schemas import Schema, violations
+from verl_assets.schema.verdicts import Check, Verdict, judge_counts
 from verl_assets.stages.build import Build
 from verl_assets.stages.dataset import Dataset
-from verl_assets.storage.parts import Part, PartWriter, StoredPart
+from verl_assets.stages.parts import Part, PartWriter, StoredPart
 from verl_assets.templates.uses import Use
 from verl_assets.usercode import capture
 

@@ -117,7 +117,7 @@ class Build:
     @property
     def tool_schemas(self) -> str:
         """Those that count towards a prompt's length, as JSON. Empty if there are none."""
-        from verl_assets.curation.token_counts import tool_schemas
+        from verl_assets.compare.token_counts import tool_schemas
 
         listed = tool_schemas(self.recipe.curate.tool_schemas)
         listed += [tool.schema for tool in self.toolbox.tools if tool.schema not in listed]

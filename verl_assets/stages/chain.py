@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
-from verl_assets.checks.verdicts import Verdict, first_failure
 from verl_assets.errors import RecipeError
-from verl_assets.export.manifest import REJECTED
+from verl_assets.manifest.model import REJECTED
 from verl_assets.recipe.model import Recipe
+from verl_assets.schema.verdicts import Verdict, first_failure
 from verl_assets.stages.base import Stage, StoredStage
 from verl_assets.stages.build import Build
 from verl_assets.stages.dataset import Dataset
@@ -31,7 +31,7 @@ def stored_stages(recipe: Recipe) -> list[type[StoredStage]]:
 
 
 def all_stages(recipe: Recipe) -> list[type[Stage]]:
-    from verl_assets.stages.exported import Exported
+    from verl_assets.export.exported import Exported
 
     return [*stored_stages(recipe), Exported]
 

@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 
 from verl_assets.digests import digest
+from verl_assets.engine.local import Engine, open_engine
 from verl_assets.errors import RecipeError, nearest
-from verl_assets.execution.engine import Engine, open_engine
 from verl_assets.records.batch import Batch
 from verl_assets.records.frames import as_pandas, as_table, rejected_frame
 from verl_assets.records.ledger import Counts, Summary, totals
 from verl_assets.sources.spans import SpanReader
+from verl_assets.stages import parts as stored
 from verl_assets.stages.build import Pin
-from verl_assets.storage import parts as stored
 from verl_assets.storage.work import work_lock, working
 
 if TYPE_CHECKING:

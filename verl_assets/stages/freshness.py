@@ -8,10 +8,12 @@ from pathlib import Path
 import msgspec
 
 from verl_assets.digests import digest, file_state, installation_digest
+from verl_assets.engine import progress
+from verl_assets.engine.local import open_engine
 from verl_assets.errors import UserError, redact
-from verl_assets.execution import progress
-from verl_assets.execution.engine import open_engine
-from verl_assets.export.manifest import read_manifest, version_folder
+from verl_assets.manifest.model import read_manifest, version_folder
+from verl_assets.manifest.paths import require_usable
+from verl_assets.manifest.publish import STAGING
 from verl_assets.recipe.paths import named_files, named_functions
 from verl_assets.recipe.slices import slice_for
 from verl_assets.recipe.source import Source
@@ -20,12 +22,10 @@ from verl_assets.sources.files import Files
 from verl_assets.sources.snapshot import hashed, remember
 from verl_assets.stages import references
 from verl_assets.stages.build import Build, Marks, Pin
+from verl_assets.stages.parts import DamagedPartError, Part, StoredPart
 from verl_assets.storage.local import write_atomically
-from verl_assets.storage.parts import DamagedPartError, Part, StoredPart
-from verl_assets.storage.publish import STAGING
 from verl_assets.storage.store import open_store
 from verl_assets.storage.work import working
-from verl_assets.trainer.paths import require_usable
 from verl_assets.usercode import capture
 
 

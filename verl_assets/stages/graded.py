@@ -8,22 +8,22 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from verl_assets.checks.schemas import ROW_NUMBER, Column, Schema, table_schema
-from verl_assets.checks.verdicts import Check, Verdict
+from verl_assets.engine.local import Engine, InOrder
 from verl_assets.errors import RowError
-from verl_assets.execution.engine import Engine, InOrder
 from verl_assets.formats.base import format_for
 from verl_assets.recipe.model import Recipe
 from verl_assets.records.batch import Batch, Columns, Problems
 from verl_assets.records.ledger import Summary
-from verl_assets.replies.grading import Grades, graded, reply_files
 from verl_assets.replies.tally import Tallied
+from verl_assets.schema.schemas import ROW_NUMBER, Column, Schema, table_schema
+from verl_assets.schema.verdicts import Check, Verdict
 from verl_assets.sources.reading import content_key
 from verl_assets.stages.assembly import PASS_RATE, graded_specs
 from verl_assets.stages.base import Outcome, StoredStage
 from verl_assets.stages.build import Build
 from verl_assets.stages.dataset import Dataset
-from verl_assets.storage.parts import Part
+from verl_assets.stages.grading import Grades, graded, reply_files
+from verl_assets.stages.parts import Part
 from verl_assets.templates import typed
 from verl_assets.templates.uses import Use, field_uses
 

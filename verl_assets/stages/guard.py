@@ -5,8 +5,8 @@ A blocking check in Dagster gates only its own run, so a later run must look for
 
 from dataclasses import replace
 
-from verl_assets.checks.verdicts import first_failure
 from verl_assets.errors import DataError
+from verl_assets.schema.verdicts import first_failure
 from verl_assets.stages import chain
 from verl_assets.stages.build import Build
 from verl_assets.stages.dataset import Dataset

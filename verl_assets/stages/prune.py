@@ -5,8 +5,8 @@ import shutil
 from pathlib import Path
 
 from verl_assets.recipe.slices import STAGES
-from verl_assets.stages import heads
-from verl_assets.storage.parts import INDEX, stage_folders
+from verl_assets.stages import stage_pointers
+from verl_assets.stages.parts import INDEX, stage_folders
 from verl_assets.storage.work import clear_scratch, work_lock
 
 _DOWNLOAD = re.compile(r"[0-9a-f]{64}|partial-\w+")
@@ -17,9 +17,9 @@ def prune_work(work: Path, *, dry_run: bool = False) -> list[Path]:
         return []
     if not dry_run:
         clear_scratch(work)
-        heads.forget_old_runs(work)
+        stage_pointers.forget_old_runs(work)
     with work_lock(work):
-        latest = [rows for stage in STAGES if (rows := heads.load(work, stage))]
+        latest = [rows for stage in STAGES if (rows := stage_pointers.load(work, stage))]
         keys = {dataset.key for rows in latest for dataset in rows.chain}
         splits = [files for rows in latest for files in rows.pin.snapshot.splits.values()]
         pinned = {file.path for files in splits for file in files}

@@ -10,11 +10,9 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from verl_assets.checks.schemas import ROW_NUMBER, Column, Schema, missing_columns, table_schema
-from verl_assets.checks.verdicts import Verdict
+from verl_assets.engine import progress
+from verl_assets.engine.local import Engine, read_ahead
 from verl_assets.errors import RecipeError, nearest
-from verl_assets.execution import progress
-from verl_assets.execution.engine import Engine, read_ahead
 from verl_assets.formats.media.base import media_in, media_kinds
 from verl_assets.recipe.model import Recipe
 from verl_assets.recipe.source import Source
@@ -22,6 +20,8 @@ from verl_assets.records.batch import Batch
 from verl_assets.records.frames import SOURCE_ROW
 from verl_assets.records.ledger import Counts, Summary
 from verl_assets.records.table import BATCH_BYTES, match_name
+from verl_assets.schema.schemas import ROW_NUMBER, Column, Schema, missing_columns, table_schema
+from verl_assets.schema.verdicts import Verdict
 from verl_assets.sources.readers import finds_header
 from verl_assets.sources.readers.base import Chunk
 from verl_assets.sources.reading import content_key, read_files
@@ -31,9 +31,9 @@ from verl_assets.stages import chain, selection
 from verl_assets.stages.base import GrowingPart, StoredStage
 from verl_assets.stages.build import Build
 from verl_assets.stages.dataset import Dataset
+from verl_assets.stages.parts import Part, PartWriter
 from verl_assets.stages.selection import RANK, Selected
 from verl_assets.stages.templated import media_root, prompt_templates
-from verl_assets.storage.parts import Part, PartWriter
 from verl_assets.templates.template import condition
 from verl_assets.templates.uses import Use, required_fields
 from verl_assets.usercode import UserCode, capture

@@ -8,12 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from verl_assets.checks.rows import DOUBTS
-from verl_assets.checks.rules import reward_rules
-from verl_assets.checks.schemas import ROW_NUMBER, Column, Schema, table_schema
-from verl_assets.checks.verdicts import Check, Verdict
 from verl_assets.errors import RowError
-from verl_assets.export.manifest import AuditCounts
 from verl_assets.formats.base import formats
+from verl_assets.manifest.model import AuditCounts
 from verl_assets.recipe.model import Recipe
 from verl_assets.recipe.reward import Reward
 from verl_assets.records import shapes
@@ -22,6 +19,9 @@ from verl_assets.records.ledger import Summary
 from verl_assets.records.values import from_json, parsed, to_json
 from verl_assets.rewards.answers import ground_truths
 from verl_assets.rewards.audit.rows import CHEATED_ROWS, Audit
+from verl_assets.schema.rules import reward_rules
+from verl_assets.schema.schemas import ROW_NUMBER, Column, Schema, table_schema
+from verl_assets.schema.verdicts import Check, Verdict
 from verl_assets.stages.assembly import SETTINGS, Assembly, graded_specs, info_specs, is_copy
 from verl_assets.stages.base import Outcome, StoredStage
 from verl_assets.stages.build import Build

@@ -13,8 +13,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import xxhash
 
+from verl_assets.engine.local import Engine
 from verl_assets.errors import RowError
-from verl_assets.execution.engine import Engine
 from verl_assets.reads import Reads
 from verl_assets.recipe.source import Source
 from verl_assets.records.batch import Batch, Entry, Problems, entry

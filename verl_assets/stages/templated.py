@@ -8,19 +8,19 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from verl_assets.checks.rules import conversation_rules
-from verl_assets.checks.schemas import ROW_NUMBER, Column, Schema, table_schema
 from verl_assets.errors import RecipeError, RowError
 from verl_assets.formats.base import OPTIONAL, Format, format_for, formats
 from verl_assets.formats.media.base import media_in, media_kinds
 from verl_assets.formats.prompt import turn_template
-from verl_assets.formats.types import MESSAGES
 from verl_assets.recipe.model import Recipe
 from verl_assets.recipe.reward import Reward
 from verl_assets.records.batch import Batch, Columns, Problems
 from verl_assets.records.ledger import Summary
 from verl_assets.records.lists import is_blank
 from verl_assets.rewards.options import listings
+from verl_assets.schema.rules import conversation_rules
+from verl_assets.schema.schemas import ROW_NUMBER, Column, Schema, table_schema
+from verl_assets.schema.types import MESSAGES
 from verl_assets.stages.base import Outcome, StoredStage
 from verl_assets.stages.build import Build
 from verl_assets.templates.template import Template

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
+from verl_assets.engine.watching import watching
 from verl_assets.errors import RowError
-from verl_assets.execution.watching import watching
 from verl_assets.reads import Reads
 from verl_assets.records.table import Records, check_storable
 from verl_assets.records.values import check_depth

@@ -5,8 +5,8 @@ import uuid
 from collections.abc import Sequence
 from typing import Any
 
+from verl_assets.engine.local import Engine
 from verl_assets.errors import UserError
-from verl_assets.execution.engine import Engine
 from verl_assets.storage.store import Store, open_store
 
 Call = tuple[Any, ...]

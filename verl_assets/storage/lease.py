@@ -15,8 +15,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from verl_assets.digests import digest
+from verl_assets.engine import progress
 from verl_assets.errors import DataError
-from verl_assets.execution import progress
 from verl_assets.storage.store import Store, open_store
 
 FOLDER = ".locks"

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from verl_assets.curation.token_counts import load_tokenizer
+from verl_assets.compare.token_counts import load_tokenizer
 from verl_assets.formats.dialogue import DIALOGUE, restored
 from verl_assets.records.lists import items, lengths, total
 from verl_assets.records.table import single

@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Sequence
 from typing import Any
 
-from verl_assets.export.manifest import Need
+from verl_assets.manifest.model import Need
 
 
 def overrides(settings: dict[str, Any]) -> list[str]:

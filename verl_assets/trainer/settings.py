@@ -8,8 +8,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from verl_assets.export.manifest import DATASET, REWARD, TOOLS
-from verl_assets.trainer import keys
+from verl_assets.manifest import keys
+from verl_assets.manifest.model import DATASET, REWARD, TOOLS
 
 RESPONSE_TOKENS = 2048
 _LENGTH_STEP = 64

@@ -8,8 +8,8 @@ import pyarrow as pa
 from verl_assets.checks import repeats
 from verl_assets.checks.rows import RowCheck
 from verl_assets.formats.base import formats
+from verl_assets.rehearsal import problems
 from verl_assets.rewards.audit.trial import FAILURES
-from verl_assets.trainer.rehearsal import problems
 from verl_assets_tests.places import PROJECT
 
 CODE = r"[a-z]+(?:_[a-z]+)*"

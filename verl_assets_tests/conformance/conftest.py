@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from verl_assets.trainer.rehearsal.process import TrainerProcess
+from verl_assets.rehearsal.process import TrainerProcess
 from verl_assets_tests.conformance.made_up import made_up_sources
 from verl_assets_tests.hdfs import hdfs  # noqa: F401
 from verl_assets_tests.places import DATA, TRAINER

@@ -12,10 +12,10 @@ from pathlib import Path
 import pyarrow.parquet as pq
 import pytest
 
+from verl_assets.manifest import keys
+from verl_assets.rehearsal.run import Options, rehearse
 from verl_assets.settings import Settings
-from verl_assets.trainer import keys
 from verl_assets.trainer.overrides import hydra_overrides
-from verl_assets.trainer.rehearsal.run import Options, rehearse
 from verl_assets_tests.audit.test_warnings import PUZZLE
 from verl_assets_tests.conformance.test_public_data import RECIPES
 from verl_assets_tests.places import DATASETS, MODEL, TRAINER

@@ -5,7 +5,7 @@ import random
 import statistics
 import time
 
-from verl_assets.rewards.scorers import math_verify_reward
+from verl_assets.scorers import math_verify_reward
 from verl_assets_tests.places import DATASETS
 from verl_assets_tests.project import read_jsonl
 

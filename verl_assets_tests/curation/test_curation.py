@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from verl_assets.curation.tokens import Tokens, normalised, spelled_out
+from verl_assets.compare.tokens import Tokens, normalised, spelled_out
 from verl_assets_tests.places import FIXTURES
 from verl_assets_tests.project import sums
 

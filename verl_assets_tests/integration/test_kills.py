@@ -8,7 +8,7 @@ import time
 import pyarrow.parquet as pq
 import pytest
 
-from verl_assets.storage.publish import STAGING
+from verl_assets.manifest.publish import STAGING
 from verl_assets.storage.store import open_store
 from verl_assets_tests.project import sums
 from verl_assets_tests.servers import eventually, family

@@ -9,7 +9,7 @@ from verl_assets.records.batch import Batch, Problems
 from verl_assets.records.table import Records
 from verl_assets.rewards.answers import ground_truths
 from verl_assets.rewards.options import listings, options_of
-from verl_assets.rewards.scorers.choice_reward import compute_score
+from verl_assets.scorers.choice_reward import compute_score
 
 TEXTS = ["wood", "iron", "glass"]
 

@@ -1,8 +1,8 @@
 import pytest
 
-from verl_assets.rewards.scorers import scorer_named
-from verl_assets.rewards.scorers.instructions_reward import compute_score
-from verl_assets.rewards.shipped.constraints import CONSTRAINTS
+from verl_assets.scorers import scorer_named
+from verl_assets.scorers.instructions_reward import compute_score
+from verl_assets.shipped.constraints import CONSTRAINTS
 
 FEW = {"relation": "less than"}
 CASES = {

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from verl_assets.rewards.scorers import math_verify_reward
-from verl_assets.rewards.scorers.math_verify_reward import compute_score
+from verl_assets.scorers import math_verify_reward
+from verl_assets.scorers.math_verify_reward import compute_score
 from verl_assets_tests.places import FIXTURES
 
 LINES = (FIXTURES / "math_pairs.txt").read_text(encoding="utf-8").splitlines()

@@ -8,8 +8,8 @@ import psutil
 import pytest
 
 from verl_assets.errors import RowError
-from verl_assets.rewards.scorers import python_tests_reward as reward
-from verl_assets.rewards.scorers import scorer_named
+from verl_assets.scorers import python_tests_reward as reward
+from verl_assets.scorers import scorer_named
 from verl_assets_tests.servers import serving
 
 SCORER = scorer_named("python_tests")

@@ -7,8 +7,8 @@ import sys
 
 import pytest
 
+from verl_assets import scorers as registry
 from verl_assets.recipe.reward import Reward
-from verl_assets.rewards import scorers as registry
 from verl_assets.rewards.audit.function import reward_function
 
 ALONE = """import json, runpy, sys
@@ -28,12 +28,12 @@ PLUGIN = {
     "numerals/values.py": "from __future__ import annotations\n"
     "def value(text: str) -> int:\n"
     "    return sum({'I': 1, 'V': 5, 'X': 10}.get(letter, 99) for letter in text)\n",
-    "numerals/roman.py": "from verl_assets.rewards.scorers.base import Scorer\n"
+    "numerals/roman.py": "from verl_assets.scorers.base import Scorer\n"
     "class Roman(Scorer):\n"
     "    name, shipped, reply_formats = 'roman', True, ('Answer: {answer}',)\n"
     "    def clean(self, answer):\n"
     "        return answer.upper()\n",
-    "numerals/roman_reward.py": "from verl_assets.rewards.shipped.replies import (\n"
+    "numerals/roman_reward.py": "from verl_assets.shipped.replies import (\n"
     "    final_answer,\n)\n"
     "from .values import value as worth\n"
     "def compute_score(data_source, solution_str, ground_truth, extra_info=None, **_):\n"

@@ -10,11 +10,11 @@ from verl_assets.recipe.reward import Reward
 from verl_assets.records.batch import Batch, Problems
 from verl_assets.records.table import Records
 from verl_assets.rewards.answers import ground_truths
-from verl_assets.rewards.extractors import boxed, extractor, hash_number
-from verl_assets.rewards.scorers import choice_reward as choice
-from verl_assets.rewards.scorers import exact_reward as exact
-from verl_assets.rewards.scorers import math_verify_reward as math_verify
-from verl_assets.rewards.scorers import scorers
+from verl_assets.scorers import choice_reward as choice
+from verl_assets.scorers import exact_reward as exact
+from verl_assets.scorers import math_verify_reward as math_verify
+from verl_assets.scorers import scorers
+from verl_assets.scorers.extractors import boxed, extractor, hash_number
 from verl_assets_tests.places import FIXTURES
 
 

@@ -126,7 +126,7 @@ def test_changes_are_counted_from_the_current_version(project):
 
 def test_rows_that_vanish_fail_the_accounting(project, monkeypatch):
     project.recipe(sums(4))
-    monkeypatch.setattr("verl_assets.storage.parts.StoredPart.rejected", lambda *_: [b"{}\n"])
+    monkeypatch.setattr("verl_assets.stages.parts.StoredPart.rejected", lambda *_: [b"{}\n"])
     assert "4 rows came in, but 4 were written and 1 listed" in project.run(
         "build", "mine", status=1
     )

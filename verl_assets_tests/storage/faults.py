@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from verl_assets.errors import DataError
-from verl_assets.export.manifest import File, Ledger, Manifest, holds, intact_version, read_manifest
-from verl_assets.storage.publish import STAGING, Files, publish
+from verl_assets.manifest.model import File, Ledger, Manifest, holds, intact_version, read_manifest
+from verl_assets.manifest.publish import STAGING, Files, publish
 from verl_assets.storage.store import open_store
 
 STEPS = ("write", "upload", "copy", "replace", "move_folder", "delete")

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import verl_assets as va
-from verl_assets.execution.engine import InOrder
+from verl_assets.engine.local import InOrder
 from verl_assets.export.parquet import JoinedFile, encode
 from verl_assets.storage import delegated
 from verl_assets.storage.store import open_store

@@ -4,7 +4,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from verl_assets.storage.publish import STAGING
+from verl_assets.manifest.publish import STAGING
 from verl_assets_tests.project import sums
 
 

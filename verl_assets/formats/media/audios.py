@@ -5,11 +5,11 @@ from typing import Any
 
 import pyarrow as pa
 
-from verl_assets.checks.schemas import Column, Rule
 from verl_assets.formats.clips import as_wav
 from verl_assets.formats.media.base import Media, listed, resolved, source_of
 from verl_assets.formats.media.published import FILE, clip, path_rules
 from verl_assets.records.batch import Batch, Problems
+from verl_assets.schema.schemas import Column, Rule
 from verl_assets.templates.template import field_or_template
 
 _PATHS = pa.list_(pa.string())

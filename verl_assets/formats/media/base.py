@@ -10,7 +10,6 @@ from typing import Any, ClassVar
 
 import pyarrow as pa
 
-from verl_assets.checks.schemas import Column, Rule
 from verl_assets.discovery import declared_in
 from verl_assets.errors import RowError
 from verl_assets.reads import note_read
@@ -19,6 +18,7 @@ from verl_assets.records.batch import Batch, Problems
 from verl_assets.records.lists import total
 from verl_assets.records.table import single
 from verl_assets.records.values import parsed
+from verl_assets.schema.schemas import Column, Rule
 from verl_assets.settings import is_url
 
 # The base64 of how PNG, JPEG, GIF, WebP, WAV and TIFF files begin.

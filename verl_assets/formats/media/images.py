@@ -8,11 +8,11 @@ from typing import Any
 
 import pyarrow as pa
 
-from verl_assets.checks.schemas import Column, Rule
 from verl_assets.errors import RowError
 from verl_assets.formats.media.base import Media, listed, path_of, resolved, source_of
-from verl_assets.formats.types import IMAGES
 from verl_assets.records.batch import Batch, Problems
+from verl_assets.schema.schemas import Column, Rule
+from verl_assets.schema.types import IMAGES
 from verl_assets.settings import is_url
 from verl_assets.templates.template import field_or_template
 

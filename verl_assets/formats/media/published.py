@@ -9,10 +9,10 @@ from typing import IO, Any
 
 import pyarrow as pa
 
-from verl_assets.checks.schemas import Rule
 from verl_assets.errors import RowError
 from verl_assets.formats.clips import Stream, decode
 from verl_assets.formats.media.base import Media
+from verl_assets.schema.schemas import Rule
 from verl_assets.settings import is_url
 
 FILE = pa.struct([("name", pa.string()), ("bytes", pa.binary()), ("path", pa.string())])

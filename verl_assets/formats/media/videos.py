@@ -5,7 +5,6 @@ from typing import IO, Any
 
 import pyarrow as pa
 
-from verl_assets.checks.schemas import Column, Rule
 from verl_assets.errors import RowError, nearest
 from verl_assets.formats.media.base import Media, listed, resolved, source_of
 from verl_assets.formats.media.images import load_image
@@ -13,6 +12,7 @@ from verl_assets.formats.media.published import FILE, clip, described, path_rule
 from verl_assets.records.batch import Batch, Problems
 from verl_assets.records.lists import items
 from verl_assets.records.values import parsed
+from verl_assets.schema.schemas import Column, Rule
 from verl_assets.templates.template import field_or_template
 
 _REAL = ("fps", "sample_fps", "video_start", "video_end")

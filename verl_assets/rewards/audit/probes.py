@@ -4,8 +4,8 @@ import re
 from typing import Any, NamedTuple
 
 from verl_assets.records.values import parsed
-from verl_assets.rewards.literals import structure
-from verl_assets.rewards.scorers.base import Scorer
+from verl_assets.scorers.base import Scorer
+from verl_assets.scorers.literals import structure
 
 USUAL_FORMATS = (
     "{answer}",

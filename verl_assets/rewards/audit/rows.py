@@ -18,7 +18,7 @@ from verl_assets.rewards.audit.function import RewardFunction
 from verl_assets.rewards.audit.grader import Case, Grader, NotRunError, Scores, grader_for
 from verl_assets.rewards.audit.probes import reply_formats
 from verl_assets.rewards.audit.trial import Facts, Ruling, Terms, Trial, doubt_for
-from verl_assets.rewards.scorers.base import Scorer
+from verl_assets.scorers.base import Scorer
 
 CHEATED_ROWS = 200
 """Cheats show a fault of the reward more than of a row, so a split's first rows stand for all."""

@@ -7,7 +7,7 @@ from verl_assets.errors import RowError
 from verl_assets.rewards.audit import probes
 from verl_assets.rewards.audit.asked import markers_of
 from verl_assets.rewards.audit.grader import Grade, Scores
-from verl_assets.rewards.scorers.base import Scorer
+from verl_assets.scorers.base import Scorer
 
 _OWN_FIX = "Correct the reward function, or use a stricter scorer such as `math_verify` or `exact`."
 _MISPAID = "The model is paid for being wrong."

@@ -11,7 +11,7 @@ from typing import Any
 import yaml
 
 from verl_assets.errors import RecipeError, nearest
-from verl_assets.export.manifest import TOOLS, Manifest
+from verl_assets.manifest.model import TOOLS, Manifest
 from verl_assets.recipe.model import Recipe
 from verl_assets.rewards import bundle
 from verl_assets.storage.store import open_store

@@ -14,7 +14,7 @@ from verl.tools.base_tool import BaseTool
 from verl.tools.function_tool import FUNCTION_TOOL_REGISTRY, normalize_function_tool_return
 from verl.tools.schemas import OpenAIFunctionToolSchema, ToolResponse
 
-from verl_assets.rewards.shipped.embedded import load_module
+from verl_assets.shipped.embedded import load_module
 
 
 class FunctionOfRow(BaseTool):

@@ -1,0 +1,1 @@
+"""Hashes and tokens by which rows are compared."""

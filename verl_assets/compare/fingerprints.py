@@ -1,0 +1,115 @@
+"""Hashes of every row's prompt and answer, on disk, so that files of any size can be compared.
+
+They are kept in runs, each sorted by its first hash. A bucket is the same range of hashes from all
+the runs, and fits in memory.
+"""
+
+import uuid
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from verl_assets.compare.hashes import answer_hashes, prompt_hashes
+from verl_assets.records.table import single
+from verl_assets.schema.types import MEDIA_TAGS
+
+PROMPT, ANSWER, INDEX, POSITION, RUN = range(5)
+"""The lines of an array of fingerprints. POSITION is in the row's file. Only a bucket has RUN."""
+COLUMNS = [
+    "prompt",
+    *MEDIA_TAGS,
+    "reward_model.ground_truth",
+    "response",
+    "chosen",
+    "rejected",
+    "extra_info.index",
+]
+"""All that `fingerprints` reads of an export."""
+_ROWS_IN_MEMORY = 1 << 19
+
+
+def fingerprints(table: pa.Table) -> np.ndarray:
+    lines = [prompt_hashes(table), answer_hashes(table), _indexes(table), np.arange(len(table))]
+    return np.array([line.astype(np.uint64, copy=False) for line in lines])
+
+
+def _indexes(table: pa.Table) -> np.ndarray:
+    if "extra_info" in table.column_names and "index" in table["extra_info"].type.names:
+        indexes = pc.struct_field(single(table["extra_info"]), ["index"])
+        if pa.types.is_integer(indexes.type):
+            return np.asarray(indexes.fill_null(0).to_numpy())
+    return np.zeros(len(table), np.uint64)
+
+
+class Run(msgspec.Struct, frozen=True):
+    file: str
+    """The one whose rows these are."""
+    path: str
+    rows: int
+
+    def load(self) -> np.ndarray:
+        return np.asarray(np.load(self.path, mmap_mode="r"))
+
+
+def write_run(folder: Path, file: str, lines: np.ndarray) -> Run:
+    np.save(path := folder / f"{uuid.uuid4().hex}.npy", lines.take(np.argsort(lines[0]), axis=1))
+    return Run(file, str(path), lines.shape[1])
+
+
+class RunWriter:
+    def __init__(self, folder: Path) -> None:
+        self._folder, self._file, self._size = folder, "", 0
+        self._pending: list[np.ndarray] = []
+        self._runs: list[Run] = []
+
+    def add(self, file: str, first_row: int, prints: np.ndarray | None) -> None:
+        if prints is None:
+            return
+        if file != self._file or self._size >= _ROWS_IN_MEMORY:
+            self.close()
+        self._pending.append(prints + np.array([[0], [0], [0], [first_row]], np.uint64))
+        self._file, self._size = file, self._size + prints.shape[1]
+
+    def close(self) -> list[Run]:
+        if self._size:
+            self._runs.append(write_run(self._folder, self._file, np.hstack(self._pending)))
+        self._pending, self._size = [], 0
+        return self._runs
+
+
+@dataclass(frozen=True)
+class Bucket:
+    number: int
+    count: int
+
+    def read(self, runs: Sequence[Run], lines: int = RUN) -> np.ndarray:
+        """The first `lines` of its rows, and then the place of each one's run among `runs`."""
+        pieces = [np.empty((lines + 1, 0), np.uint64)]
+        for place, run in enumerate(runs):
+            whole = run.load()
+            piece = whole[:lines, self._edge(whole[0], 0) : self._edge(whole[0], 1)]
+            pieces.append(np.vstack([piece, np.full(piece.shape[1], place, np.uint64)]))
+        return np.hstack(pieces)
+
+    def _edge(self, keys: np.ndarray, side: int) -> int:
+        if (number := self.number + side) == self.count:
+            return len(keys)
+        return int(np.searchsorted(keys, np.uint64(2**64 * number // self.count)))
+
+
+def buckets(runs: Sequence[Run]) -> list[Bucket]:
+    count = sum(run.rows for run in runs) // _ROWS_IN_MEMORY + 1
+    return [Bucket(number, count) for number in range(count)]
+
+
+def among(values: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Like np.isin, in less memory."""
+    if not len(others):
+        return np.zeros(len(values), bool)
+    ordered = np.sort(others)
+    return np.asarray(ordered.take(np.searchsorted(ordered, values), mode="clip") == values)

@@ -1,0 +1,86 @@
+"""64-bit hashes of prompts and answers, so that a whole split can be compared in memory."""
+
+import re
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import xxhash
+
+from verl_assets.records.lists import items, joined, lengths
+from verl_assets.records.table import single
+from verl_assets.records.values import to_json
+from verl_assets.schema.types import MEDIA_TAGS
+
+ODD = np.uint64(0x9E3779B97F4A7C15)
+
+
+def hashes(column: pa.Array | pa.ChunkedArray, *, loose: bool = False) -> np.ndarray:
+    """`loose` ignores how much white space there is."""
+    column = single(column)
+    if column.type not in (pa.string(), pa.binary()):
+        column = pa.array([to_json(value) for value in column.to_pylist()], pa.string())
+    if loose and column.type == pa.string():
+        column = pc.binary_join(pc.utf8_split_whitespace(pc.utf8_trim_whitespace(column)), " ")
+    values = column.view(pa.binary()).fill_null(b"").to_numpy(zero_copy_only=False)
+    return np.fromiter(map(xxhash.xxh3_64_intdigest, values), np.uint64, len(column))
+
+
+def combine(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    return first * ODD + second
+
+
+def media_hashes(table: pa.Table) -> np.ndarray:
+    """Zero for a row with no image, video or audio."""
+    result = np.zeros(table.num_rows, np.uint64)
+    for name in (name for name in MEDIA_TAGS if name in table.column_names):
+        column = single(table[name])
+        if name == "images" and "bytes" in getattr(column.type.value_type, "names", ()):
+            contents = joined(column, items(column, "bytes").cast(pa.binary()), "\x1f")
+        else:
+            contents = pa.array(
+                [to_json(_unplaced(row)) for row in column.to_pylist()], pa.string()
+            )
+        result += hashes(contents) * (lengths(column) > 0)
+    return result
+
+
+def _unplaced(value: Any) -> Any:
+    """A published file is known by its name, which is its content's hash."""
+    if isinstance(value, dict):
+        return value.get("name") or [_unplaced(v) for v in value.values() if v is not None]
+    if isinstance(value, list):
+        return list(map(_unplaced, value))
+    return re.sub(r"^.*/versions/\w+/", "", value) if isinstance(value, str) else value
+
+
+def prompt_texts(table: pa.Table) -> pa.Array:
+    prompt = single(table["prompt" if "prompt" in table.column_names else "messages"])
+    return (
+        prompt if prompt.type == pa.string() else joined(prompt, items(prompt, "content"), " \0 ")
+    )
+
+
+def prompt_hashes(table: pa.Table, *, loose: bool = False) -> np.ndarray:
+    return combine(hashes(prompt_texts(table), loose=loose), media_hashes(table))
+
+
+def answers(table: pa.Table) -> list[pa.Array]:
+    """The columns that say what a prompt's right reply is."""
+    if "reward_model" in table.column_names:
+        return [pc.struct_field(single(table["reward_model"]), ["ground_truth"])]
+    names = ("ground_truth", "responses", "response", "chosen", "rejected")
+    return [single(table[name]) for name in names if name in table.column_names]
+
+
+def answer_hashes(table: pa.Table, *, loose: bool = False) -> np.ndarray:
+    result = np.zeros(table.num_rows, np.uint64)
+    for column in answers(table):
+        if column.type == pa.string():  # answers repeat, so each is hashed once
+            coded = column.dictionary_encode(null_encoding="encode")
+            found = hashes(coded.dictionary, loose=loose)[coded.indices.to_numpy()]
+        else:
+            found = hashes(column)
+        result = combine(result, found)
+    return result

@@ -1,0 +1,1 @@
+"""Where the parts of a build are computed: threads, processes or Ray."""

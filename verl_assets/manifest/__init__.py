@@ -1,0 +1,1 @@
+"""A published version: its manifest, its paths, and how it becomes the current one."""

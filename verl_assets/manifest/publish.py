@@ -1,0 +1,228 @@
+"""Making an export the current version, so that a kill at any moment tears nothing.
+
+Everything is first written and verified in a staging folder, in every destination. Only then is
+anything renamed: the version's folder, each top-level file, and the manifest last.
+"""
+
+import hashlib
+import os
+import posixpath
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from verl_assets.engine.local import Engine
+from verl_assets.errors import DataError, RecipeError
+from verl_assets.manifest.model import (
+    MANIFEST,
+    MEDIA_FILE,
+    REPORT,
+    DamagedManifestError,
+    File,
+    Manifest,
+    holds,
+    intact_version,
+    load_manifest,
+    read_manifest,
+    version_folder,
+    version_manifests,
+)
+from verl_assets.manifest.paths import located
+from verl_assets.settings import is_url
+from verl_assets.storage import delegated
+from verl_assets.storage.store import Store, split_url
+
+STAGING = ".verl-assets-staging"
+"""Cleared by every build, so its name must be one that nobody else would use."""
+_NEW_VERSION = f"{STAGING}/version"
+_NEW_TOP = f"{STAGING}/top"
+
+
+@dataclass(frozen=True)
+class Files:
+    """A version's files on this machine."""
+
+    folder: Path
+    manifest: Manifest
+    report: Callable[[Manifest], str]
+
+
+def publish(
+    files: Files,
+    stores: Sequence[Store],
+    *,
+    force: bool = False,
+    inputs: Sequence[str] = (),
+    workers: Engine | None = None,
+) -> list[Manifest]:
+    """`inputs` are the paths and URLs that the build read. None is replaced, even with `force`."""
+    with ExitStack() as stack:
+        # One order for all builds, so that two with the same destinations cannot deadlock.
+        locks = [stack.enter_context(s.lock()) for s in sorted(stores, key=lambda s: s.url)]
+        publications = [_Publication(s, files.manifest.version, inputs, workers) for s in stores]
+        for publication in publications:
+            stack.callback(publication.tidy_up, locks)
+            publication.prepare(files, force)
+        for publication in publications:
+            publication.commit(locks)
+        return [located(p.manifest, p.url) for p in publications]
+
+
+class _Publication:
+    manifest: Manifest
+
+    def __init__(
+        self, store: Store, version: str, inputs: Sequence[str], workers: Engine | None
+    ) -> None:
+        self.store = store
+        self.workers = workers
+        self.inputs = inputs
+        self.version = version
+        self.folder = version_folder(version)
+        self.is_new = False
+        self.changed: list[str] = []
+        self.obsolete: list[str] = []
+
+    @property
+    def url(self) -> str:
+        return f"{self.store.url}/{self.folder}"
+
+    def prepare(self, files: Files, force: bool) -> None:
+        self._clear_leftovers()
+        store = self.store
+        if stored := intact_version(store, self.version):
+            # An earlier version that becomes current again says what that changes.
+            current = read_manifest(store)
+            is_current = current is not None and current.version == self.version
+            changes = current.changes if current and is_current else files.manifest.changes
+            self.manifest = msgspec.structs.replace(stored, changes=changes)
+            self._plan_top(force)
+        else:
+            self._stage_version(files, force)
+        origin = _NEW_VERSION if self.is_new else self.folder
+        copies = {name: self.manifest.files[name] for name in self.changed if name != MANIFEST}
+        self._each("copy", [(f"{origin}/{name}", f"{_NEW_TOP}/{name}") for name in copies])
+        self._verify({f"{_NEW_TOP}/{name}": file for name, file in copies.items()})
+        if MANIFEST in self.changed:
+            self._write(f"{_NEW_TOP}/{MANIFEST}", self.manifest.encode())
+
+    def _each(self, method: str, calls: Sequence[delegated.Call]) -> list[Any]:
+        return delegated.each(self.store, method, calls, self.workers, STAGING)
+
+    def _stage_version(self, files: Files, force: bool) -> None:
+        self.manifest, self.is_new = located(files.manifest, self.url), True
+        report = files.report(self.manifest).encode()
+        self.manifest.files = {**self.manifest.files, REPORT: _described(report)}
+        self._plan_top(force)
+        made = files.manifest.all_files
+        self._each("upload", [(files.folder / name, f"{_NEW_VERSION}/{name}") for name in made])
+        self._verify({f"{_NEW_VERSION}/{name}": file for name, file in made.items()})
+        self._write(f"{_NEW_VERSION}/{REPORT}", report)
+        self._write(f"{_NEW_VERSION}/{MANIFEST}", self.manifest.encode())
+
+    def _write(self, path: str, content: bytes) -> None:
+        self.store.write(path, [content])
+        self._verify({path: _described(content)})
+
+    def _plan_top(self, force: bool) -> None:
+        """Find the top-level files to replace and to remove, and refuse to touch others' files."""
+        store, files = self.store, self.manifest.files
+        wanted = {name: file for name, file in files.items() if not MEDIA_FILE.fullmatch(name)}
+        present = {item.name: item for item in store.items("")}
+        current, is_ours = _top_manifest(store)
+        # After a kill the top-level files can belong to any version.
+        history = [*([current] if current else []), *version_manifests(store)]
+        foreign = [MANIFEST] if MANIFEST in present and not is_ours else []
+        known = {
+            name: {m.files[name].sha256 for m in history if name in m.files}
+            for name in dict.fromkeys([*wanted, *present])
+        }
+        readable = [name for name, item in present.items() if known[name] and not item.is_folder]
+        hashes = dict(zip(readable, self._each("sha256", [(n,) for n in readable]), strict=True))
+        for name in known:
+            sha256 = hashes.get(name)
+            if name not in wanted:
+                self.obsolete += [name] if sha256 in known[name] else []
+            elif sha256 != wanted[name].sha256:
+                self.changed.append(name)
+                foreign += [name] if name in present and sha256 not in known[name] else []
+        self.changed += [MANIFEST] if current != self.manifest else []
+        read = {place for location in self.inputs for place in _places(location)}
+        for name in (*self.changed, *self.obsolete):
+            if name in present and _places(f"{store.url}/{name}")[0] in read:
+                raise RecipeError(
+                    f"The export would replace {store.url}/{name}, which this build reads. "
+                    "Publish to another folder."
+                )
+        if foreign and not force:
+            raise DataError(
+                f"{store.url} holds {', '.join(foreign)}, which verl-assets did not write. "
+                "Move it away, choose another folder, or pass --force to replace it."
+            )
+
+    def commit(self, locks: list[Callable[[], None]]) -> None:
+        store = self.store
+        _confirm(locks)
+        if self.is_new and store.items(self.folder):  # damaged since it was written: mend it
+            for name in [*self.manifest.all_files, MANIFEST]:
+                store.replace(f"{_NEW_VERSION}/{name}", f"{self.folder}/{name}")
+        elif self.is_new:
+            store.move_folder(_NEW_VERSION, self.folder, MANIFEST)
+        for name in self.changed:
+            _confirm(locks)
+            store.replace(f"{_NEW_TOP}/{name}", name)
+        for name in self.obsolete:
+            store.delete(name)
+
+    def tidy_up(self, locks: list[Callable[[], None]]) -> None:
+        with suppress(DataError):  # the next build clears what an outage leaves
+            _confirm(locks)
+            self._clear_leftovers()
+
+    def _clear_leftovers(self) -> None:
+        # An object store moves a folder file by file, so a kill can leave part of a version.
+        if unfinished := read_manifest(self.store, _NEW_VERSION):
+            folder = version_folder(unfinished.version)
+            if self.store.stat(f"{folder}/{MANIFEST}") is None:
+                for name, file in unfinished.all_files.items():
+                    if holds(self.store, f"{folder}/{name}", file):
+                        self.store.delete(f"{folder}/{name}")
+        self.store.clear(STAGING)
+
+    def _verify(self, files: dict[str, File]) -> None:
+        calls = [(path, file.bytes, file.sha256) for path, file in files.items()]
+        for path, has_arrived in zip(files, self._each("arrived", calls), strict=True):
+            if not has_arrived:
+                raise DataError(
+                    f"{self.store.url}: {path} read back changed. Nothing was published."
+                )
+
+
+def _places(location: str) -> list[str]:
+    """Where a file's name is, and for a link also where it leads, however the path is spelled."""
+    if is_url(location):  # one HDFS has several host names, and may be given with none
+        scheme, (host, path) = location.partition(":")[0].lower(), split_url(location)
+        return [f"{scheme}://{'' if scheme == 'hdfs' else host}/{posixpath.normpath(path)}"]
+    folder, name = os.path.split(location)
+    return [os.path.join(os.path.realpath(folder), name), os.path.realpath(location)]
+
+
+def _confirm(locks: list[Callable[[], None]]) -> None:
+    for confirm in locks:
+        confirm()
+
+
+def _top_manifest(store: Store) -> tuple[Manifest | None, bool]:
+    """And whether verl-assets wrote the file, which may be damaged."""
+    try:
+        return (manifest := load_manifest(store)), manifest is not None
+    except DamagedManifestError:
+        return None, True
+
+
+def _described(content: bytes) -> File:
+    return File(bytes=len(content), sha256=hashlib.sha256(content).hexdigest())

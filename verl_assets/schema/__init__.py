@@ -1,0 +1,1 @@
+"""What an export must look like: column types, row rules, and the findings that they give."""

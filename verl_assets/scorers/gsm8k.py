@@ -1,0 +1,47 @@
+"""verl's GSM8K scorer, which compares the text of the number after `####`."""
+
+import re
+from decimal import Decimal
+from typing import Any
+
+from verl_assets.records.values import to_text
+from verl_assets.scorers.base import Scorer
+
+# A comma counts only between groups of three: `1,5` may be a decimal or a list.
+_NUMBER = re.compile(
+    r"[-+]?(?:(?:[1-9][0-9]{0,2}(?:,[0-9]{3})+|[0-9]+)(?:\.[0-9]*)?|\.[0-9]+)"
+    r"(?:[eE][-+]?[0-9]{1,2})?"
+)
+_MATCHABLE = re.compile(r"-?[0-9.]+")
+_REPLY_TAIL = 300
+
+
+class Gsm8k(Scorer):
+    name = "gsm8k"
+    summary = "A plain number after `####`. `025`, `25.0` and `$25` are all stored as `25`."
+    data_sources = ("openai/gsm8k",)
+    ability = "math"
+    instruction = 'Let\'s think step by step and output the final answer after "####".'
+    reply_formats = ("So that is the result.\n#### {answer}",)
+    canonical = r"0|-?[1-9][0-9]{0,99}"
+
+    def clean(self, answer: Any) -> str:
+        text = to_text(answer).strip()
+        number = text.replace("\N{MINUS SIGN}", "-").strip("$ ")
+        if not _NUMBER.fullmatch(number):
+            return text
+        plain = f"{Decimal(number.replace(',', '')):f}"
+        plain = plain.rstrip("0").rstrip(".") if "." in plain else plain
+        return "0" if plain == "-0" else plain
+
+    def fault(self, ground_truth: Any) -> str | None:
+        if fault := super().fault(ground_truth):
+            return fault
+        if not (_MATCHABLE.fullmatch(ground_truth) and _NUMBER.fullmatch(ground_truth)):
+            return "is not a plain number, and the gsm8k scorer can match nothing else"
+        if len(ground_truth) > _REPLY_TAIL - len("#### "):
+            return f"is too long: the scorer reads a reply's last {_REPLY_TAIL} characters"
+        return None
+
+
+SCORER = Gsm8k()

@@ -1,0 +1,207 @@
+"""Finding each reply's row, and scoring it with the recipe's own reward."""
+
+import sqlite3
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from verl_assets.compare.hashes import media_hashes
+from verl_assets.engine import progress
+from verl_assets.errors import RecipeError, RowError
+from verl_assets.formats.base import formats
+from verl_assets.formats.dialogue import DIALOGUE, restored
+from verl_assets.recipe.replies import ModelReplies
+from verl_assets.recipe.source import Source
+from verl_assets.records.batch import Batch, Problems
+from verl_assets.replies.endpoint import as_request
+from verl_assets.replies.files import Record, Reply, ReplyFiles
+from verl_assets.replies.matching import Matcher
+from verl_assets.replies.sampling import Sampler, request_key
+from verl_assets.replies.stored import stored_replies
+from verl_assets.replies.tally import Tally
+from verl_assets.replies.tasks import Message, Tasks
+from verl_assets.rewards.audit.grader import Grader, NotRunError, grader_for
+from verl_assets.rewards.audit.probes import reply_formats
+from verl_assets.rewards.audit.rows import cases_of
+from verl_assets.rewards.audit.trial import Terms
+from verl_assets.scorers import scorers
+from verl_assets.sources.origin import origin_of
+from verl_assets.sources.reading import read_files
+from verl_assets.sources.snapshot import SourceFile
+from verl_assets.stages.assembly import Assembly
+from verl_assets.stages.build import Build
+from verl_assets.stages.dataset import Dataset
+from verl_assets.storage.work import scratch_folder
+from verl_assets.templates.template import field_or_template
+
+STORED = "replies.sqlite"
+_TASKS_AT_ONCE = 256
+
+ByTask = dict[int, list[Reply]]
+
+
+@dataclass(frozen=True)
+class Grades:
+    tally: Tally
+    tasks: dict[str, np.ndarray]
+    """For each split, the task of each row in its order. -1 where replies were not sought."""
+
+
+def reply_files(options: ModelReplies, build: Build) -> list[SourceFile]:
+    splits = origin_of(Source(path=options.path), build.downloads).snapshot().splits
+    return [file for files in splits.values() for file in files]
+
+
+@contextmanager
+def graded(rows: Dataset, build: Build, options: ModelReplies) -> Iterator[Grades]:
+    """`rows` are those of the rewarded stage."""
+    grader = _grader(build)
+    with (
+        scratch_folder(build.cache) as scratch,
+        closing(sqlite3.connect(scratch / "grades.sqlite", check_same_thread=False)) as database,
+    ):
+        database.executescript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;")
+        tasks = Tasks(database)
+        tally = Tally(tasks, _terms(build, grader), bool(build.recipe.from_replies))
+        grades = Grades(tally, _add_tasks(tasks, rows, build, options, grader))
+        found = (_read if options.path else _sampled)(grades, rows, build, options)
+        try:
+            for replies in found:
+                _score(replies, tally, grader)
+                progress.report(f"{build.name}: grading replies", tally.review.replies)
+        except NotRunError as error:
+            raise RecipeError(f"The replies cannot be graded. {error}") from None
+        tally.finish()
+        yield grades
+
+
+def _grader(build: Build) -> Grader:
+    if (function := build.reward_function) is None:
+        raise RecipeError("Grading replies needs a scorer that can grade them, or a function.")
+    reward = build.recipe.reward
+    if reward and reward.rules.runs_code and not reward.run_code:
+        raise RecipeError(
+            "Grading these replies runs their code on this machine. To allow that, set "
+            "`reward.run_code: true`."
+        )
+    try:
+        grader_for(function).require_running()
+    except NotRunError as error:
+        raise RecipeError(f"The replies cannot be graded. {error}") from None
+    return grader_for(function)
+
+
+def _terms(build: Build, grader: Grader) -> Terms:
+    if (reward := build.recipe.reward) is None:  # a mix, whose scores are brought to 0 to 1
+        return Terms(scorers()["external"], (), is_own=True)
+    is_own = grader.function.is_own
+    forms = reply_formats(reward.rules, is_own, reward.reply)
+    return Terms(reward.rules, forms, reward.full_reward, is_own)
+
+
+def _batches(rows: Dataset, split: str, options: ModelReplies) -> Iterable[Batch]:
+    return rows.batches(split) if split in (options.splits or [split]) else ()
+
+
+def _add_tasks(
+    tasks: Tasks, rows: Dataset, build: Build, options: ModelReplies, grader: Grader
+) -> dict[str, np.ndarray]:
+    assembly, found = Assembly.of(build.recipe, *rows.summaries, kind=formats()["rl"]), {}
+    for split in rows.splits:
+        ids = [np.empty(0, np.int64)]
+        for batch in filter(len, _batches(rows, split, options)):
+            table, matches = assembly.table(batch), [None] * len(batch)
+            if options.match:
+                keys = field_or_template(options.match).render(batch, Problems())
+                matches = [key and key.strip() for key in keys.to_pylist()]
+            facts = table["prompt"].to_pylist(), cases_of(table, grader.function), matches
+            numbers, media = batch.rows.to_pylist(), media_hashes(table).tolist()
+            ids.append(np.array(tasks.add(split, numbers, *facts, media), np.int64))
+        size = sum(stored.part.rows for stored in rows.parts(split))
+        found[split] = np.concatenate(ids) if ids[1:] else np.full(size, -1)
+    return found
+
+
+def _read(grades: Grades, rows: Dataset, build: Build, options: ModelReplies) -> Iterator[ByTask]:
+    review, files = grades.tally.review, ReplyFiles(options)
+    matcher = Matcher(grades.tally.tasks, by_field=bool(options.match))
+
+    def matched(records: list[Record]) -> ByTask:
+        found: ByTask = defaultdict(list)
+        for record, candidates in zip(records, matcher.candidates(records), strict=True):
+            tasks, count = matcher.narrowed(record, candidates), len(record.replies)
+            review.replies += count
+            review.unmatched += count * (not tasks)
+            if len(tasks) == 1 or (tasks and record.match and _are_one(grades, tasks)):
+                for task in tasks:
+                    found[task] += record.replies
+            elif tasks:
+                review.ambiguous += count
+        return found
+
+    yield from map(matched, files.read(read_files(reply_files(options, build), Source(path="."))))
+    if files.unreadable:
+        review.notes.append(
+            f"{files.unreadable:,} records of the replies could not be read: {files.first_fault}."
+        )
+
+
+def _are_one(grades: Grades, tasks: tuple[int, ...]) -> bool:
+    """The same prompt and answer in several splits, which share what `match` finds."""
+    first, *others = map(grades.tally.tasks.get, tasks)
+    return all((t.messages, t.truth) == (first.messages, first.truth) for t in others)
+
+
+def _sampled(
+    grades: Grades, rows: Dataset, build: Build, options: ModelReplies
+) -> Iterator[ByTask]:
+    if build.recipe.videos or build.recipe.audios:
+        raise RecipeError("replies.endpoint sends text and images, and no video or audio.")
+    review, keys = grades.tally.review, dict[int, str]()
+
+    def requests() -> Iterator[tuple[str, list[Message]]]:
+        for split, tasks in grades.tasks.items():
+            ids = iter(tasks.tolist())
+            for batch in _batches(rows, split, options):
+                names = [name for name in ("prompt", DIALOGUE, "images") if name in batch.columns]
+                for row in pa.table({name: batch.columns[name] for name in names}).to_pylist():
+                    messages = as_request(restored(row, "prompt"), row.get("images") or [])
+                    if (task := next(ids)) not in keys:
+                        keys[task] = request_key(options, messages)
+                        yield keys[task], messages
+
+    total = sum(len(np.unique(tasks[tasks >= 0])) for tasks in grades.tasks.values())
+    with stored_replies(build.work / STORED) as store:
+        activity = f"{build.name}: sampling replies"
+        sampler = Sampler(options, store, lambda done: progress.report(activity, done, total))
+        if (refusals := sampler.sample(requests())).count:
+            review.notes.append(f"The server refused {refusals.count:,} prompts: {refusals.first}")
+        asked = list(keys.items())
+        for start in range(0, len(asked), _TASKS_AT_ONCE):
+            some = {
+                t: store.first(key, options.n) for t, key in asked[start : start + _TASKS_AT_ONCE]
+            }
+            review.replies += sum(map(len, some.values()))
+            review.cut_off += sum(r.is_cut_off for replies in some.values() for r in replies)
+            yield {task: [r for r in replies if not r.is_cut_off] for task, replies in some.items()}
+
+
+def _score(found: ByTask, tally: Tally, grader: Grader) -> None:
+    pairs = [(tally.tasks.get(task), replies) for task, replies in found.items() if replies]
+    cases = [{**task.case, "replies": [reply.text for reply in replies]} for task, replies in pairs]
+    for (task, replies), grade in zip(pairs, grader.grade(cases), strict=True):
+        if not isinstance(grade, RowError):
+            tally.add(task, replies, grade)
+        elif len(replies) > 1:  # so that only the reply at fault is lost
+            for reply in replies:
+                _score({task.id: [reply]}, tally, grader)
+        else:
+            if not tally.review.failed:
+                tally.review.notes.append(
+                    f"On a reply to {task.split} row {task.row}, {grade.detail}."
+                )
+            tally.review.failed += 1
