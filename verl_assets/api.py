@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 from verl_assets.errors import DataError, RecipeError
 from verl_assets.execution import runner
-from verl_assets.manifest.model import ListedFinding
 from verl_assets.manifest.published import Export
 from verl_assets.recipe.fields import checked_name
 from verl_assets.recipe.loading import RecipeBook
 from verl_assets.recipe.source import ORIGINS
 from verl_assets.records.frames import as_pandas
+from verl_assets.schema.findings import ListedFinding
 from verl_assets.settings import Settings
 from verl_assets.stages.build import Build
 

@@ -22,6 +22,7 @@ from verl_assets.engine.local import Engine, open_engine
 from verl_assets.errors import RecipeError, redact
 from verl_assets.formats.base import format_of_file
 from verl_assets.manifest.model import REWARD
+from verl_assets.records.arrow_files import parquet_tables, plain_type
 from verl_assets.rewards import bundle
 from verl_assets.rewards.audit.function import RewardFunction
 from verl_assets.rewards.audit.grader import NotRunError, grader_for
@@ -30,7 +31,7 @@ from verl_assets.schema.findings import Finding, Findings, errors_first
 from verl_assets.schema.types import scoring_of
 from verl_assets.scorers import scorers
 from verl_assets.settings import absolute
-from verl_assets.sources.readers.columnar import invalid_rows, parquet_tables, plain_type
+from verl_assets.sources.readers.columnar import invalid_rows
 from verl_assets.storage.store import open_store
 from verl_assets.usercode import capture
 

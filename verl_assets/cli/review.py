@@ -9,7 +9,7 @@ from typing import Any
 from verl_assets.cli.terminal import say, showing_progress, table
 from verl_assets.errors import DataError, RecipeError
 from verl_assets.recipe.replies import ModelReplies
-from verl_assets.replies.review import SPREAD, Example, Review
+from verl_assets.records.review import SPREAD, Example, Review
 from verl_assets.settings import absolute
 from verl_assets.stages import chain, freshness
 from verl_assets.stages.build import Build

@@ -5,17 +5,9 @@ from collections.abc import Sequence
 from verl_assets.cli.terminal import say, table
 from verl_assets.errors import redact
 from verl_assets.execution.runner import Built
-from verl_assets.manifest.model import (
-    DATASET,
-    FLAGGED,
-    REJECTED,
-    REPORT,
-    REWARD,
-    TOOLS,
-    ListedFinding,
-    Manifest,
-)
+from verl_assets.manifest.model import DATASET, FLAGGED, REJECTED, REPORT, REWARD, TOOLS, Manifest
 from verl_assets.manifest.paths import shipped_code
+from verl_assets.schema.findings import ListedFinding
 from verl_assets.trainer.overrides import job_lines
 
 _MAX_FINDINGS = 20

@@ -29,8 +29,8 @@ from verl_assets.manifest.model import (
 from verl_assets.recipe.paths import without_folders
 from verl_assets.recipe.source import ORIGIN_KEYS
 from verl_assets.records.ledger import Counts, add_counts
-from verl_assets.rewards import bundle
 from verl_assets.schema.findings import errors_first
+from verl_assets.shipped.packing import shipped
 from verl_assets.stages.build import Build
 from verl_assets.stages.dataset import Dataset
 
@@ -57,7 +57,7 @@ def describe(
     if build.toolbox.tools:
         (folder / TOOLS).write_text(build.toolbox.source, encoding="utf-8")
     if recipe.kind != "preference" and tallies.survey.columns & _NEED_OUR_DATASET:
-        (folder / DATASET).write_text(bundle.shipped(_DATASETS), encoding="utf-8")
+        (folder / DATASET).write_text(shipped(_DATASETS), encoding="utf-8")
     files = dict(written.files)
     for name, split in copy_kept(build, folder).items():
         files[name] = _measured(folder / name, split, counts[split].rows_in)

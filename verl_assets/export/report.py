@@ -12,8 +12,8 @@ import jinja2
 from verl_assets.export.profile import Profile
 from verl_assets.manifest.model import Manifest
 from verl_assets.records.ledger import Counts
+from verl_assets.records.review import SPREAD
 from verl_assets.records.values import shorten, to_json, to_text
-from verl_assets.replies.review import SPREAD
 from verl_assets.trainer.overrides import overrides
 
 _THUMBNAIL = (420, 420)

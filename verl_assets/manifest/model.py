@@ -8,7 +8,8 @@ from typing import Any
 import msgspec
 
 from verl_assets.errors import DataError
-from verl_assets.replies.review import Review
+from verl_assets.records.review import Review
+from verl_assets.schema.findings import ListedFinding
 from verl_assets.storage.store import Store
 
 FORMAT_VERSION = 1
@@ -100,18 +101,6 @@ class Changes(msgspec.Struct):
     since: str
     splits: dict[str, Change] | None
     """None if that version could not be read."""
-
-
-class ListedFinding(msgspec.Struct):
-    file: str
-    severity: str
-    code: str
-    message: str
-    count: int
-    rows: list[int]
-
-    def __getitem__(self, key: str) -> Any:
-        return msgspec.structs.asdict(self)[key]
 
 
 class Need(msgspec.Struct):

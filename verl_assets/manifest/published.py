@@ -19,9 +19,9 @@ from verl_assets.manifest.model import (
 )
 from verl_assets.manifest.paths import located
 from verl_assets.recipe.fields import NAME, is_file_reference, name_of
+from verl_assets.records.arrow_files import parquet_tables
 from verl_assets.records.frames import as_pandas, rejected_frame
 from verl_assets.settings import Settings, absolute
-from verl_assets.sources.readers.columnar import parquet_tables
 from verl_assets.storage.store import open_store
 
 if TYPE_CHECKING:

@@ -16,8 +16,8 @@ from verl_assets.manifest.published import Export
 from verl_assets.orchestration.failures import without_flags
 from verl_assets.records.frames import SOURCE_ROW, as_table
 from verl_assets.records.ledger import Counts
+from verl_assets.records.review import SPREAD, Review
 from verl_assets.records.values import shorten, to_json, to_text
-from verl_assets.replies.review import SPREAD, Review
 from verl_assets.schema.verdicts import Verdict
 from verl_assets.stages.dataset import Dataset
 from verl_assets.trainer.overrides import overrides

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from verl_assets.records import shapes
-from verl_assets.replies.review import Review
+from verl_assets.records.review import Review
 
 _EXAMPLES_PER_REASON = 3
 

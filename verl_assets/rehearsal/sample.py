@@ -11,9 +11,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from verl_assets.errors import DataError
+from verl_assets.records.arrow_files import parquet_tables
 from verl_assets.records.table import single
 from verl_assets.rehearsal.subject import Subject
-from verl_assets.sources.readers.columnar import parquet_tables
 from verl_assets.trainer.lengths import Vision, media_tokens, text_bounds
 
 _FIRST = 3

@@ -6,10 +6,10 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from verl_assets.records.review import SPREAD, Cause, Example, Rates, Review, Suspect
 from verl_assets.records.values import to_text
 from verl_assets.replies.causes import cause_of
 from verl_assets.replies.files import Reply
-from verl_assets.replies.review import SPREAD, Cause, Example, Rates, Review, Suspect
 from verl_assets.replies.second_reading import HEDGE, Answer, Reader, reader_for
 from verl_assets.replies.tasks import Task, Tasks
 from verl_assets.rewards.audit.probes import is_plain_answer

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
+from verl_assets.records.arrow_files import plain_type
 from verl_assets.schema.findings import Findings
 from verl_assets.schema.types import MEDIA_TAGS
-from verl_assets.sources.readers.columnar import plain_type
 
 
 @dataclass(frozen=True)

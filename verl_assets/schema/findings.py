@@ -5,10 +5,22 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from verl_assets.manifest.model import ListedFinding
+import msgspec
 
 MAX_ROWS = 100
 _MAX_ANSWERS = 1000
+
+
+class ListedFinding(msgspec.Struct):
+    file: str
+    severity: str
+    code: str
+    message: str
+    count: int
+    rows: list[int]
+
+    def __getitem__(self, key: str) -> Any:
+        return msgspec.structs.asdict(self)[key]
 
 
 @dataclass

@@ -15,8 +15,8 @@ import subprocess
 import sys
 from typing import Any
 
-from verl_assets.rewards.bundle import shipped
 from verl_assets.shipped.maths.boxes import final_boxes
+from verl_assets.shipped.packing import shipped
 
 if importlib.util.find_spec("math_verify") is None:
     raise ModuleNotFoundError("No module named 'math_verify'", name="math_verify")

@@ -19,7 +19,7 @@ import time
 import urllib.request
 from typing import Any
 
-from verl_assets.rewards.bundle import shipped
+from verl_assets.shipped.packing import shipped
 
 _JUDGE = shipped("verl_assets.shipped.programs.judge")
 _CPU_SECONDS = 10

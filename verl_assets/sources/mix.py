@@ -13,12 +13,12 @@ from verl_assets.errors import RecipeError, RowError
 from verl_assets.formats.dialogue import DIALOGUE, restored, without_padding
 from verl_assets.manifest.model import Manifest
 from verl_assets.recipe.mix import Mix
+from verl_assets.records.arrow_files import parquet_tables, plain_type
 from verl_assets.records.batch import positions
 from verl_assets.records.table import Records, single
 from verl_assets.records.values import from_json, to_json
 from verl_assets.schema.types import MEDIA_TAGS
 from verl_assets.sources.readers.base import Broken, Chunk
-from verl_assets.sources.readers.columnar import parquet_tables, plain_type
 from verl_assets.sources.snapshot import Snapshot
 
 COPIES = "copies"

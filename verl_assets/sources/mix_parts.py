@@ -17,6 +17,7 @@ from verl_assets.manifest.model import REWARD, Ledger, Manifest, Need, version_f
 from verl_assets.manifest.published import Export
 from verl_assets.recipe.mix import Mix, Part
 from verl_assets.recipe.source import Source
+from verl_assets.records.arrow_files import parquet_tables, plain_type
 from verl_assets.rewards import bundle
 from verl_assets.rewards.audit.function import RewardFunction
 from verl_assets.schema.types import MEDIA_TAGS
@@ -25,7 +26,6 @@ from verl_assets.settings import Settings
 from verl_assets.sources.downloads import Downloads
 from verl_assets.sources.exports import current_export, pinned_files
 from verl_assets.sources.origin import Origin, origin_of
-from verl_assets.sources.readers.columnar import parquet_tables, plain_type
 from verl_assets.sources.snapshot import MixedPart, Route, Snapshot, SourceFile
 from verl_assets.storage.store import open_store
 from verl_assets.usercode import capture

@@ -9,6 +9,7 @@ from verl_assets.digests import file_state
 from verl_assets.errors import RecipeError
 from verl_assets.recipe.reward import Reward
 from verl_assets.rewards import bundle
+from verl_assets.shipped.packing import shipped
 from verl_assets.usercode import capture
 
 TRAINER_VARIABLE = "VERL_ASSETS_TRAINER_PYTHON"
@@ -50,7 +51,7 @@ def reward_function(reward: Reward, trainer_python: str) -> RewardFunction | Non
         source, requires = bundle.embedding(code), code.libraries
         reads_extra_info = code.may_read("extra_info", 3)
     elif scorer.shipped:
-        source, requires = bundle.shipped(scorer.reward_module), scorer.requires
+        source, requires = shipped(scorer.reward_module), scorer.requires
     elif scorer.data_sources:
         source, requires = bundle.delegating(scorer.data_sources[0]), scorer.requires
     else:

@@ -14,7 +14,7 @@ import subprocess
 import sys
 from typing import Any
 
-from verl_assets.rewards.bundle import shipped
+from verl_assets.shipped.packing import shipped
 from verl_assets.shipped.programs.suites import collected, passes, runnable
 from verl_assets.shipped.programs.wire import decode, encode
 

@@ -1,26 +1,25 @@
 """Parquet and Arrow files, whose own types are kept."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from verl_assets.errors import DataError, RowError
-from verl_assets.records.table import BATCH_BYTES, BATCH_ROWS, JSON_TEXT, Records
+from verl_assets.records.arrow_files import by_size, is_json, parquet_tables, plain_type
+from verl_assets.records.table import JSON_TEXT, Records
 from verl_assets.records.values import MAX_RECORD_BYTES, from_json, to_json
 from verl_assets.sources.readers.base import Broken, Chunk, Reading
 
 SUFFIXES = (".parquet", ".arrow", ".feather", ".ipc")
 SEEKS = True
-_PROBE_ROWS = 4
 
 
 def read(reading: Reading) -> Iterator[Chunk]:
     is_parquet = reading.suffix == ".parquet"
     path, groups = reading.path, reading.row_groups
-    for table in parquet_tables(path, groups=groups) if is_parquet else _by_size(_arrow(path)):
+    for table in parquet_tables(path, groups=groups) if is_parquet else by_size(_arrow(path)):
         if table.nbytes > MAX_RECORD_BYTES:
             raise reading.too_large()
         if len(set(table.column_names)) < table.num_columns:
@@ -40,30 +39,6 @@ def chunk_of(table: pa.Table) -> Chunk:
     return Chunk(records.filter(pa.array([i not in faults for i in range(len(table))])), broken)
 
 
-def parquet_tables(
-    path: Path, columns: list[str] | None = None, groups: range | None = None
-) -> Iterator[pa.Table]:
-    """A parquet file in pieces of about BATCH_BYTES, whatever its row groups."""
-    return _by_size(_parquet(path, columns, groups))
-
-
-def _parquet(
-    path: Path, columns: list[str] | None, groups: range | None
-) -> Iterator[pa.RecordBatch]:
-    with pq.ParquetFile(path, buffer_size=1 << 20, pre_buffer=False) as file:
-        for group in groups or range(file.num_row_groups):
-            stated = file.metadata.row_group(group)
-            if not stated.num_rows:
-                continue
-            width = stated.total_byte_size / stated.num_rows
-            # A dictionary makes the stated size far too small for long values that repeat.
-            if width < 64 and stated.num_rows > _PROBE_ROWS:
-                probe = next(file.iter_batches(_PROBE_ROWS, [group], columns))
-                width = max(width, probe.nbytes / probe.num_rows)
-            rows = min(max(int(BATCH_BYTES / (width + 16)), 1), BATCH_ROWS)
-            yield from file.iter_batches(rows, [group], columns, use_threads=groups is None)
-
-
 def _arrow(path: Path) -> Iterator[pa.RecordBatch]:
     with pa.OSFile(str(path)) as file:
         random_access = file.read(6) == b"ARROW1"
@@ -73,27 +48,6 @@ def _arrow(path: Path) -> Iterator[pa.RecordBatch]:
             yield from map(reader.get_batch, range(reader.num_record_batches))
         else:
             yield from pa.ipc.open_stream(file)
-
-
-def _by_size(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
-    pending: list[pa.RecordBatch] = []
-    size = rows = 0
-    for piece in (piece for batch in batches for piece in _halved(batch)):
-        if pending and (size + piece.nbytes > BATCH_BYTES or rows + len(piece) > BATCH_ROWS):
-            yield pa.Table.from_batches(pending).combine_chunks()
-            pending, size, rows = [], 0, 0
-        pending.append(piece)
-        size, rows = size + piece.nbytes, rows + len(piece)
-    if pending:
-        yield pa.Table.from_batches(pending).combine_chunks()
-
-
-def _halved(batch: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
-    if len(batch) > BATCH_ROWS or (len(batch) > 1 and batch.nbytes > 2 * BATCH_BYTES):
-        yield from _halved(batch.slice(0, len(batch) // 2))
-        yield from _halved(batch.slice(len(batch) // 2))
-    elif len(batch):
-        yield batch
 
 
 def _plain(
@@ -147,35 +101,16 @@ def _shown(table: pa.Table, row: int) -> dict[str, Any]:
     return record
 
 
-def _is_json(kind: pa.DataType) -> bool:
-    return getattr(kind, "extension_name", "") == "arrow.json"
-
-
 def _holds_json(kind: pa.DataType) -> bool:
-    return _is_json(kind) or any(_holds_json(kind.field(i).type) for i in range(kind.num_fields))
+    return is_json(kind) or any(_holds_json(kind.field(i).type) for i in range(kind.num_fields))
 
 
 def _json_decoded(value: Any, kind: pa.DataType) -> Any:
     """The value of a type such as `List(Json())`, with the JSON text in it parsed."""
     if value is None or not kind.num_fields:
-        return from_json(value) if value is not None and _is_json(kind) else value
+        return from_json(value) if value is not None and is_json(kind) else value
     if pa.types.is_struct(kind):
         return {field.name: _json_decoded(value[field.name], field.type) for field in kind}
     if pa.types.is_map(kind):
         return {key: _json_decoded(item, kind.item_type) for key, item in value}
     return [_json_decoded(item, kind.value_type) for item in value]
-
-
-def plain_type(kind: pa.DataType) -> pa.DataType:
-    """The same values without the large, view and dictionary forms."""
-    if pa.types.is_dictionary(kind):
-        return plain_type(kind.value_type)
-    if _is_json(kind) or pa.types.is_large_string(kind) or pa.types.is_string_view(kind):
-        return pa.string()
-    if pa.types.is_large_binary(kind) or pa.types.is_binary_view(kind):
-        return pa.binary()
-    if pa.types.is_list(kind) or pa.types.is_large_list(kind):
-        return pa.list_(plain_type(kind.value_type))
-    if pa.types.is_struct(kind):
-        return pa.struct([(field.name, plain_type(field.type)) for field in kind])
-    return kind

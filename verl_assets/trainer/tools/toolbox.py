@@ -13,7 +13,7 @@ import yaml
 from verl_assets.errors import RecipeError, nearest
 from verl_assets.manifest.model import TOOLS, Manifest
 from verl_assets.recipe.model import Recipe
-from verl_assets.rewards import bundle
+from verl_assets.shipped.packing import shipped
 from verl_assets.storage.store import open_store
 from verl_assets.trainer.tools.schemas import schema_of
 from verl_assets.usercode import capture
@@ -85,7 +85,7 @@ class Toolbox:
         if not self.tools:
             return ""
         table = pprint.pformat([asdict(tool) for tool in self.tools], width=100, sort_dicts=False)
-        return f"{bundle.shipped(f'{_SHIPPED}.registry')}\n\nTOOLS = {table}\n\nregister(TOOLS)\n"
+        return f"{shipped(f'{_SHIPPED}.registry')}\n\nTOOLS = {table}\n\nregister(TOOLS)\n"
 
 
 def _is_built_in(name: str, settings: dict[str, Any]) -> bool:
@@ -106,7 +106,7 @@ def _tools(reference: str) -> Iterable[Tool]:
             f"toolbox: '{reference}' is no built-in tool, file.py:function or .yaml file. "
             f"{nearest(reference, BUILT_IN)}"
         )
-    source = bundle.shipped(f"{_SHIPPED}.{reference}")
+    source = shipped(f"{_SHIPPED}.{reference}")
     return [_function({reference: source}, reference, reference, [])]
 
 
