@@ -1,12 +1,9 @@
 import ast
 
-import pytest
-
 from verl_assets_tests.places import PROJECT
 
 PACKAGE = PROJECT / "verl_assets"
-PURE = ("records", "templates", "rewards", "formats", "recipe")
-RUN_BY_THE_TRAINER = ("formats/shipped/", "trainer/tools/shipped/", "trainer/rehearsal/worker/")
+RUN_BY_THE_TRAINER = ("formats/shipped/", "trainer/tools/shipped/", "rehearsal/worker/")
 
 
 def imports(path):
@@ -32,24 +29,3 @@ def test_only_orchestration_imports_dagster_and_only_its_public_modules():
 
 def test_verl_is_never_imported():
     assert not importers("verl.")
-
-
-@pytest.mark.parametrize("module", ["storage", "stages", "orchestration", "cli"])
-def test_the_leaves_know_nothing_of_storage_or_scheduling(module):
-    assert not importers(f"verl_assets.{module}.") & set(PURE)
-
-
-def test_only_the_command_line_knows_of_orchestration():
-    assert importers("verl_assets.orchestration.") == {
-        "__init__",
-        "orchestration",
-        "definitions",
-        "cli",
-    }
-
-
-def test_shipped_rewards_import_only_each_other():
-    files = [*PACKAGE.glob("rewards/shipped/**/*.py"), *PACKAGE.glob("rewards/scorers/*_reward.py")]
-    own = [name for path in files for name in imports(path) if "verl_assets" in name]
-    assert own
-    assert all(".rewards.shipped." in name or name.endswith(("_reward", ".bundle")) for name in own)

@@ -1,0 +1,1 @@
+"""Each command's name and options. Its work is imported when it runs, so that --help is quick."""
