@@ -46,6 +46,10 @@ class DataError(UserError):
     """The data or a service failed."""
 
 
+class OutageError(DataError):
+    """A service did not answer. The same build may well succeed later."""
+
+
 class RecipeError(UserError):
     """The call or the recipe is wrong."""
 

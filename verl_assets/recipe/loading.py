@@ -16,6 +16,7 @@ from verl_assets.settings import absolute
 BUILT_IN = Path(__file__).parents[1] / "recipes"
 _PATH_KEYS = (
     ("transform",),
+    ("labels",),
     ("source", "path"),
     ("source", "function"),
     ("source", "image_root"),

@@ -14,7 +14,16 @@ from verl_assets.recipe.source import Source
 
 Kind = Literal["rl", "sft", "preference"]
 _RESERVED_INFO = {"split", "index", "tools_kwargs", "need_tools_kwargs", "interaction_kwargs"}
-_MIX_KEYS = {"mix", "description", "curate", "max_rejected", "refresh", "shard_rows", "repeat"}
+_MIX_KEYS = {
+    "mix",
+    "description",
+    "curate",
+    "max_rejected",
+    "refresh",
+    "shard_rows",
+    "repeat",
+    "max_response_tokens",
+}
 
 
 class Turn(Section):
@@ -120,6 +129,12 @@ class Recipe(Section):
     """verl's `interaction_kwargs`, written like `extra_info`; or the field that holds them."""
     replies: Annotated[ModelReplies | None, GRADED] = None
     """A model's replies, for `review`, `curate` and `from_replies`."""
+    labels: Annotated[str | None, NO_STAGE] = None
+    """The file of decisions that `label` writes. By default `NAME.labels.jsonl` beside the
+    recipe."""
+    max_response_tokens: Annotated[int | None, GRADED] = Field(default=None, ge=1)
+    """How many tokens a reply may have, in training and in sampling alike. By default 2,048, or
+    more for a model that thinks."""
     repeat: Annotated[int, EXPORTED] = Field(default=1, ge=1, le=10_000)
     """Exports each row this many times, as for AIME with 32."""
     curate: Annotated[Curate, EXPORTED] = Field(default_factory=Curate)
