@@ -1,18 +1,28 @@
 """The recipe's `reward` section."""
 
 import re
-from typing import Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, create_model, field_validator, model_validator
 
 from verl_assets.errors import nearest
 from verl_assets.recipe.fields import Function, Nested, Section, Text
-from verl_assets.scorers import scorer_named, scorers
+from verl_assets.scorers import BUILT_IN, scorer_named, scorers
 from verl_assets.scorers.base import Scorer
 from verl_assets.scorers.extractors import NAMED
 
+_SCORER_KEYS: dict[str, Any] = {
+    key: (field.annotation, field)
+    for scorer in BUILT_IN.values()
+    for key, field in type(scorer.parameters).model_fields.items()
+}
+if TYPE_CHECKING:
+    _ScorerKeys = Section
+else:
+    _ScorerKeys = create_model("_ScorerKeys", __base__=Section, **_SCORER_KEYS)
 
-class Reward(Section):
+
+class Reward(_ScorerKeys):
     """How a reply is scored. Makes the recipe an RL dataset."""
 
     scorer: str | None = None
@@ -25,6 +35,11 @@ class Reward(Section):
     the last `####`), or a regular expression (the last match's first group)."""
     function: Function | None = None
     """Your own reward function, as `file.py:name`. It is embedded in `reward.py`."""
+    implementation: Literal["ours", "verl"] = "ours"
+    """`verl` scores with verl's own function, unchanged, as published results did."""
+    thinking: Literal["auto", "required", "off"] = "auto"
+    """`auto`: only what follows the last `</think>` counts, and thinking that is never closed gets
+    nothing. `required`: so does a reply with no `</think>`. `off`: the whole reply counts."""
     reply: str | None = None
     """For the audit: the reply format that `function` expects, with `{answer}` in it."""
     solution: Text | None = None
@@ -56,8 +71,15 @@ class Reward(Section):
     """Further entries of `reward_model`, written like `extra_info`."""
 
     @property
-    def rules(self) -> Scorer:
-        return scorer_named(self.scorer or "external")
+    def resolved_scorer(self) -> Scorer:
+        """The scorer that `scorer` names, with its parameters."""
+        scorer = scorer_named(self.scorer or "external")
+        kind = type(scorer.parameters)
+        if not kind.model_fields:
+            return scorer
+        return scorer.given(kind(**{key: getattr(self, key) for key in kind.model_fields}))
+
+    rules = resolved_scorer
 
     @field_validator("scorer")
     @classmethod
@@ -83,6 +105,11 @@ class Reward(Section):
             raise ValueError(f"needs a scorer or a function. Scorers: {', '.join(scorers())}")
         if not self.answer and self.scorer != "model":
             raise ValueError("needs `answer`, the field that holds the answer")
+        own = type(self.resolved_scorer.parameters).model_fields.keys()
+        for key in sorted(_SCORER_KEYS.keys() - own):
+            if getattr(self, key) != type(self).model_fields[key].default:
+                takers = [n for n, s in BUILT_IN.items() if key in type(s.parameters).model_fields]
+                raise ValueError(f"`{key}` goes with the scorer {' or '.join(takers)} only")
         if self.extract and isinstance(self.answer, dict):
             raise ValueError("`extract` reads one text, and `answer` is a mapping")
         if self.distractors and (self.choices or self.first_choice is not None):

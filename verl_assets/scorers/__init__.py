@@ -1,24 +1,50 @@
-"""One module per scorer. A module that defines `SCORER` is found by being in this folder.
+"""The scorers, one module each, and the list of them.
 
 Another package adds one with an entry point in the group `verl_assets.scorers`.
 """
 
 import functools
-import importlib
-import pkgutil
 from importlib import metadata
 
 from verl_assets.errors import nearest
+from verl_assets.scorers import (
+    choice,
+    code,
+    exact,
+    external,
+    geo3k,
+    gsm8k,
+    instructions,
+    math,
+    math_dapo,
+    math_verify,
+    model,
+    prime_math,
+    python_tests,
+    reasoning_gym,
+    search_qa,
+)
 from verl_assets.scorers.base import Scorer
 
 ENTRY_POINTS = "verl_assets.scorers"
-
-
-@functools.cache
-def _built_in() -> dict[str, Scorer]:
-    names = [m.name for m in pkgutil.iter_modules(__path__) if not m.name.endswith("_reward")]
-    modules = [importlib.import_module(f"{__name__}.{name}") for name in names]
-    return {module.SCORER.name: module.SCORER for module in modules if hasattr(module, "SCORER")}
+_MODULES = (
+    choice,
+    code,
+    exact,
+    external,
+    geo3k,
+    gsm8k,
+    instructions,
+    math,
+    math_dapo,
+    math_verify,
+    model,
+    prime_math,
+    python_tests,
+    reasoning_gym,
+    search_qa,
+)
+BUILT_IN: dict[str, Scorer] = {module.SCORER.name: module.SCORER for module in _MODULES}
 
 
 @functools.cache
@@ -43,14 +69,13 @@ def _load(entry: metadata.EntryPoint) -> Scorer:
 
 def scorers() -> dict[str, Scorer]:
     """By name. Another package cannot replace a built-in one."""
-    built_in = _built_in()
-    added = {n: s for n, s in _installed().items() if isinstance(s, Scorer) and n not in built_in}
-    return built_in | added
+    added = {n: s for n, s in _installed().items() if isinstance(s, Scorer) and n not in BUILT_IN}
+    return BUILT_IN | added
 
 
 def scorer_named(name: str) -> Scorer:
     """Raises ValueError."""
-    found = _built_in().get(name) or _installed().get(name)
+    found = BUILT_IN.get(name) or _installed().get(name)
     if not isinstance(found, Scorer):
         raise ValueError(found or f"there is no scorer '{name}'. {nearest(name, scorers())}")
     return found
@@ -58,4 +83,4 @@ def scorer_named(name: str) -> Scorer:
 
 def routed_scorer(data_source: str) -> Scorer | None:
     """The scorer that verl itself picks for a `data_source`."""
-    return next((scorer for scorer in _built_in().values() if scorer.routes(data_source)), None)
+    return next((scorer for scorer in BUILT_IN.values() if scorer.routes(data_source)), None)

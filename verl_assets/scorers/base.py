@@ -1,23 +1,43 @@
 """What must agree for a reward to work: routing key, reply format and ground-truth form."""
 
+import copy
 import re
-from collections.abc import Mapping
-from typing import Any, ClassVar
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, ClassVar, Literal, Self
+
+import pyarrow as pa
 
 from verl_assets.errors import RowError
+from verl_assets.records.batch import Batch, Problems
 from verl_assets.records.values import to_text
+from verl_assets.templates.keys import Section
 
 _WRONG_ANSWERS = ("918273", "4646", "zq")
 _WHOLE_WITH_POINT = re.compile(r"(-?[0-9]+)\.0+")
 
 
 class Scorer:
+    """One way to grade replies. A subclass sets what differs from these defaults."""
+
     name = ""
     summary = ""
+    parameters: Section = Section.model_construct()
+    """Its own keys of the recipe's `reward`, each with a default."""
+    grade: ClassVar[Callable[..., Any] | None] = None
+    """A function from an `Attempt` and `arguments()` to the share of the reply that is right, from
+    0 to 1. It may be async. It goes into reward.py with whatever it uses of its module, and may
+    import from `verl_assets.shipped` and from its own package, but from no other part of ours."""
+    cost: Literal["quick", "slow", "paid"] = "quick"
+    """What grading one reply takes. The audit rations its calls by this."""
+    reads_question = False
+    """Whether the export must hold each row's question, as `extra_info.question`."""
+    variables: tuple[str, ...] = ()
+    """The names under `verl.` that it gives the prompt's templates, through `variable`."""
     data_sources: tuple[str, ...] = ()
     """The keys under which verl has this scorer built in. The first is the default."""
     shipped = False
-    """Whether `reward_module` goes with the export as its reward.py."""
+    """For a scorer of another package with no `grade`: whether it has a `reward_module`."""
     requires: tuple[str, ...] = ()
     """What the trainer's environment needs beyond verl."""
     style = "rule"
@@ -43,6 +63,52 @@ class Scorer:
     """A source record that can be won. It has a `solution` where `right_answer` gives none."""
     extra_info: ClassVar[Mapping[str, str]] = {}
     """Templates for the entries that the reward function reads."""
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.parameters})"
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and repr(other) == repr(self)
+
+    def __hash__(self) -> int:
+        return hash(repr(self))
+
+    def given(self, parameters: Section) -> Self:
+        """This scorer with a recipe's parameters. A subclass raises ValueError if any is amiss."""
+        scorer = copy.copy(self)
+        scorer.parameters = parameters
+        return scorer
+
+    def arguments(self) -> dict[str, Any]:
+        """The keyword arguments of `grade`, as plain values that hold no path of this machine."""
+        return {}
+
+    def functions(self) -> dict[str, str]:
+        """Further arguments of `grade` that are the user's own functions, as `file.py:name`."""
+        return {}
+
+    def files(self) -> dict[str, Path]:
+        """The files that ship with the reward, by their path under `Attempt.folder`."""
+        return {}
+
+    def needs(self) -> dict[str, str]:
+        """The `reward_kwargs` that the trainer must be given, each with what it is."""
+        return {}
+
+    def truth_fields(self) -> dict[str, str]:
+        """Fields or templates that go into the ground truth beside the answer.
+
+        If there are any, `clean` gets a mapping of their values, with the answer under `answer`.
+        """
+        return {}
+
+    def variable(self, name: str, batch: Batch, problems: Problems) -> pa.Array:
+        """The values of one of `variables`. They may depend on `parameters` and `files()`."""
+        raise NotImplementedError(name)
+
+    def cheats(self, ground_truth: Any, question: str) -> dict[str, str]:
+        """Whole replies that must lose, by the name of the trick. The audit adds its own."""
+        return {}
 
     @property
     def reward_module(self) -> str:
