@@ -1,28 +1,9 @@
 """The failures that a user can act on. Anything else is a bug and keeps its traceback."""
 
 import difflib
-import os
-import re
 from collections.abc import Iterable
 
-_SECRET_VARIABLES = (
-    "HF_TOKEN",
-    "HUGGING_FACE_HUB_TOKEN",
-    "AWS_SECRET_ACCESS_KEY",
-    "AWS_SESSION_TOKEN",
-    "OPENAI_API_KEY",
-    "RAY_AUTH_TOKEN",
-)
-_URL_LOGIN = re.compile(r"(?<=://)[^/\s]+@")
-_URL_QUERY = re.compile(r"(https?://[^\s?]+|(?<=with url: )[^\s?]+)\?[^\s'\"]*")
-
-
-def redact(text: str) -> str:
-    """Remove tokens, and the login and query of each URL, since signed URLs keep keys there."""
-    for name in _SECRET_VARIABLES:
-        if len(secret := os.environ.get(name, "")) >= 8:
-            text = text.replace(secret, "***")
-    return _URL_QUERY.sub(r"\1", _URL_LOGIN.sub("", text))
+from verl_assets.masking import redact
 
 
 def nearest(word: str, choices: Iterable[str]) -> str:
