@@ -3,6 +3,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode
 TRAINER := .venv-trainer
 OLD_READER := .venv-datasets3
+RELEASES := .verl-releases
 MODEL := HuggingFaceTB/SmolLM2-135M-Instruct
 TESTS := verl_assets_tests
 # verl's scorers, for the audit. verl's own dependencies would break Dagster, so none are installed;
@@ -13,7 +14,7 @@ export DAGSTER_DISABLE_TELEMETRY := 1
 export HF_HUB_DISABLE_TELEMETRY := 1
 export RAY_USAGE_STATS_ENABLED := 0
 
-.PHONY: demo test lint ui integration conformance bench docs constraints
+.PHONY: demo test lint ui integration conformance training bench docs constraints
 
 demo: .venv/.core
 	$(BIN)/verl-assets build demo
@@ -24,6 +25,7 @@ test: .venv/.dev
 lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy
 
 ui: export DAGSTER_HOME ?= $(CURDIR)/.dagster
@@ -36,8 +38,12 @@ ui: .venv/.core
 integration: .venv/.dev
 	$(BIN)/pytest -q $(TESTS)/integration
 
-conformance: .venv/.dev $(TRAINER)/.ready $(OLD_READER)/.ready
+conformance: .venv/.dev $(TRAINER)/.ready $(OLD_READER)/.ready $(RELEASES)/.ready
 	$(BIN)/pytest -q $(TESTS)/conformance
+
+# Real training steps that are too slow for every change.
+training: .venv/.dev $(TRAINER)/.ready
+	$(BIN)/pytest -q $(TESTS)/training
 
 bench: .venv/.dev $(TRAINER)/.ready $(OLD_READER)/.ready
 	$(BIN)/python -m compileall -q verl_assets
@@ -80,4 +86,12 @@ $(TRAINER)/.ready: $(TESTS)/conformance/trainer-requirements.txt | $(BIN)/uv
 $(OLD_READER)/.ready: | $(BIN)/uv
 	$(PYTHON) -m venv --without-pip $(OLD_READER)
 	$(INSTALL) --python $(OLD_READER) datasets==3.6.0 pillow polars
+	touch $@
+
+# Only their configuration files are read, so nothing that they depend on is installed.
+$(RELEASES)/.ready: | $(BIN)/uv
+	for release in 0.6.1 0.7.0 0.7.1 0.8.0 0.9.0; do \
+		$(BIN)/uv pip install --quiet --python .venv --no-deps \
+			--target $(RELEASES)/$$release verl==$$release || exit; \
+	done
 	touch $@

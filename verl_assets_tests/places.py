@@ -10,6 +10,7 @@ DATA = DATASETS / "data"
 EXPECTED = DATASETS / "expected"
 TRAINER = PROJECT / ".venv-trainer/bin/python"
 OLD_READER = PROJECT / ".venv-datasets3/bin/python"
+RELEASES = PROJECT / ".verl-releases"
 HDFS_CLUSTER = Path(__file__).parent / "tools/hdfs-cluster"
 MODEL = PROJECT / ".venv-trainer/model"
 

@@ -131,6 +131,8 @@ class Manifest(msgspec.Struct, kw_only=True, eq=False):
     duplicates: dict[str, int] = {}
     overlap: dict[str, int] = {}
     flagged: dict[str, int] = {}
+    labels: dict[str, int] = {}
+    """How many rows each kind of decision has found."""
     data_sources: dict[str, int] = {}
     reward: RewardRange | None = None
     audit: AuditCounts | None = None
