@@ -15,10 +15,7 @@ from verl_assets.records.table import Records, match_name
 from verl_assets.records.values import FieldPath
 from verl_assets.templates.sandbox import FUNCTIONS, SANDBOX, plain
 from verl_assets.templates.syntax import analyse, item_filter, optional_names
-
-_VERL = "verl"
-_RECORD = "record"
-_KNOWN = ("ground_truth", "data_source", "choices", "pass_rate")
+from verl_assets.templates.variables import OF_VERL, RECORD, VERL
 
 
 class Template:
@@ -31,7 +28,7 @@ class Template:
         self._paths = [path for path in paths if path[0] in self._names]
         self.literals = [node.data for node in tree.find_all(nodes.TemplateData)]
         self.fields = [
-            _in_record(path) for path in self._paths if path[0] not in (_VERL, *FUNCTIONS)
+            _in_record(path) for path in self._paths if path[0] not in (VERL, *FUNCTIONS)
         ]
         optional = optional_names(tree)
         self.required = [str(path[0]) for path in self.fields if path and path[0] not in optional]
@@ -49,10 +46,10 @@ class Template:
 
     def reads_verl(self, name: str) -> bool:
         """Whether it may use `verl.<name>`."""
-        return any(path[0] == _VERL and path[1:2] in ((), (name,)) for path in self._paths)
+        return any(path[0] == VERL and path[1:2] in ((), (name,)) for path in self._paths)
 
     def names_verl(self, name: str) -> bool:
-        return any(path[:2] == (_VERL, name) for path in self._paths)
+        return any(path[:2] == (VERL, name) for path in self._paths)
 
     @property
     def last_filter(self) -> str | None:
@@ -102,40 +99,45 @@ class Template:
             except jinja2.UndefinedError as error:
                 raise RowError("missing_field", f"{error} in {self.text[:80]!r}") from error
             except Exception as error:
-                raise RowError("template_error", f"{error!r} in {self.text[:80]!r}") from error
+                raise RowError("template_error", f"{_said(error)} in {self.text[:80]!r}") from error
 
         return problems.each(one, range(len(batch)))
 
     def _variable(self, name: str, batch: Batch) -> list[Any]:
-        if name == _VERL:
+        if name == VERL:
             return _verl(batch).to_dicts()
-        if name == _RECORD:
+        if name == RECORD:
             return self._whole_records(batch)
         if name in FUNCTIONS and not match_name(name, batch.records.names):
             return [FUNCTIONS[name]] * len(batch)
         return batch.records.values((name,))
 
     def _whole_records(self, batch: Batch) -> list[dict[str, Any]]:
-        paths = [path for path in self._paths if path[0] == _RECORD]
-        if (_RECORD,) in paths:
+        paths = [path for path in self._paths if path[0] == RECORD]
+        if (RECORD,) in paths:
             return batch.records.to_dicts()
         columns = {str(path[1]): batch.records.values(path[1:2]) for path in paths}
         return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
+def _said(error: Exception) -> str:
+    """The message of a ValueError is a sentence. That of a KeyError needs its class."""
+    return str(error) if type(error) is ValueError else repr(error)
+
+
 def _in_record(path: FieldPath) -> FieldPath:
-    return path[1:] if path[0] == _RECORD else path
+    return path[1:] if path[0] == RECORD else path
 
 
 def _verl(batch: Batch) -> Records:
     """What the build knows of each row, which templates read as `verl.index` and the like."""
-    known = {k: c for k, c in batch.columns.items() if k in _KNOWN}
+    known = {k: c for k, c in batch.columns.items() if k in OF_VERL}
     split = pa.repeat(batch.split, len(batch))
-    return Records(pa.table({"split": split, "index": batch.rows, **known}), len(batch))
+    return Records(pa.table({**known, "split": split, "index": batch.rows}), len(batch))
 
 
 def _texts(batch: Batch, path: FieldPath) -> pa.Array:
-    if path[0] == _VERL:
+    if path[0] == VERL:
         return _verl(batch).texts(path[1:])
     return batch.records.texts(_in_record(path))
 
