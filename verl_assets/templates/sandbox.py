@@ -7,7 +7,7 @@ from typing import Any
 import jinja2
 from jinja2.sandbox import ImmutableSandboxedEnvironment, safe_range
 
-from verl_assets.records.values import child, from_json, is_null, to_json, to_text
+from verl_assets.records.values import child, from_json, is_null, shorten, to_json, to_text
 
 FUNCTIONS = {"range": safe_range, "dict": dict, "namespace": jinja2.utils.Namespace}
 """Offered to a template unless a field has the same name."""
@@ -70,17 +70,34 @@ def plain(value: Any) -> Any:
 
 
 def _whole(value: Any) -> int:
-    # Jinja's own `int` and `float` turn whatever they cannot read into 0.
-    number = decimal.Decimal(int(value) if isinstance(value, bool) else printed(value))
+    """Jinja's own `int` and `float` turn whatever they cannot read into 0."""
+    text = printed(int(value) if isinstance(value, bool) else value)
+    number = decimal.Decimal(text, decimal.Context(traps=[]))  # NaN for what is no number
     if not number.is_finite() or number.adjusted() > 4000 or number != number.to_integral_value():
-        raise ValueError(f"{value} is not a whole number")
+        raise ValueError(f"{shorten(text, 80)!r} is not a whole number")
     return int(number)
+
+
+def _fractional(value: Any) -> float:
+    text = printed(value)
+    try:
+        return float(text)
+    except ValueError:
+        raise ValueError(f"{shorten(text, 80)!r} is not a number") from None
+
+
+def _from_json(value: Any) -> Any:
+    text = printed(value)
+    try:
+        return from_json(text)
+    except ValueError as error:
+        raise ValueError(f"{shorten(text, 80)!r} is not JSON: {error}") from None
 
 
 def _boolean(value: Any) -> bool:
     text = printed(value).strip().lower()
     if text not in ("true", "false", "1", "0"):
-        raise ValueError(f"{text!r} is not true or false")
+        raise ValueError(f"{shorten(text, 80)!r} is not true or false")
     return text in ("true", "1")
 
 
@@ -101,13 +118,13 @@ def _sandbox() -> Sandbox:
     del environment.filters["random"]
     environment.filters.update(
         int=_whole,
-        float=lambda value: float(printed(value)),
+        float=_fractional,
         bool=_boolean,
         list=_list,
         string=printed,
         join=_join,
         tojson=lambda value: to_json(plain(value)),
-        fromjson=lambda text: from_json(printed(text)),
+        fromjson=_from_json,
     )
     environment.tests["none"] = lambda value: plain(value) is None
     return environment

@@ -57,3 +57,10 @@ def test_the_column_path_equals_the_row_path(parts, rows):
 )
 def test_rendering(text, record, result):
     assert render(text, from_json(record)) == result
+
+
+@pytest.mark.parametrize("name", ["int", "float", "bool", "fromjson"])
+def test_a_filter_that_cannot_read_a_value_names_it(name):
+    problems = Problems()
+    template(f"{{{{ q | {name} }}}}").render(batch_of([{"q": "?"}]), problems)
+    assert problems[0].detail.startswith("'?' is not ")
