@@ -28,6 +28,12 @@ _ROLES = {
     **dict.fromkeys(("observation", "function", "tool_response", "ipython"), "tool"),
 }
 _REASONING = ("reasoning_content", "reasoning", "thinking")
+_TRAINED = (
+    *("weight", "loss", "loss_mask", "step_loss_mask", "loss_weight", "loss_scale"),
+    *("train", "training", "trainable"),
+)
+"""Keys by which trainers mark a turn that is to be learned. torchtune's `masked` is the reverse."""
+_OFF = ("0", "0.0", "false", "no")
 _THOUGHT = re.compile(r"\s*<think>.*?</think>\s*", re.DOTALL)
 _TAGGED_CALL = re.compile(r"<tool_call>(.*?)</tool_call>", re.DOTALL)
 
@@ -76,7 +82,19 @@ def _message(at: int, item: dict[str, Any]) -> Message:
         content = [] if role == "tool" else ""
     if content is None and not (calls or any(key in rest for key in _REASONING)):
         raise RowError("null_content", f"the content of message {at} is null")
+    if role == "assistant" and rest and _has_no_loss(at, rest):
+        rest["weight"] = 0
     return {"role": role, "content": _text(content, role), **rest}
+
+
+def _has_no_loss(at: int, message: dict[str, Any]) -> bool:
+    marks = {key: message[key] for key in (*_TRAINED, "masked") if key in message}
+    for key, mark in marks.items():
+        if isinstance(mark, list | dict):
+            detail = f"the `{key}` of message {at} has several values, and a turn takes only one"
+            raise RowError("bad_messages", detail)
+    is_off = {key: to_text(mark).strip().lower() in _OFF for key, mark in marks.items()}
+    return not is_off.pop("masked", True) or any(is_off.values())
 
 
 def _thought(part: Any) -> str | None:

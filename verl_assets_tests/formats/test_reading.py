@@ -169,3 +169,25 @@ def test_a_pair_loses_none_of_its_history(given, shared, prompt):
 def test_sides_that_answer_different_questions_are_no_pair():
     with pytest.raises(RowError, match="unshared_prompt"):
         read_pair([], [user("One"), assistant("1")], [user("Two"), assistant("2")])
+
+
+@pytest.mark.parametrize(
+    ("key", "off", "on"),
+    [
+        ("loss_mask", 0, 1),
+        ("loss_mask", "0", "1"),
+        ("trainable", False, True),
+        ("loss", False, True),
+        ("training", "False", None),
+        ("weight", "0", 1),
+        ("masked", True, False),
+    ],
+)
+def test_each_way_to_mark_a_turn_without_loss_gives_the_weight_0(key, off, on):
+    turns = read_dialogue([assistant("No.", **{key: off}), assistant("Yes.", **{key: on})])
+    assert [turn.get("weight") == 0 for turn in turns] == [True, False]
+
+
+def test_a_mask_for_each_token_is_refused():
+    with pytest.raises(RowError, match="loss_mask"):
+        read_dialogue([assistant("No.", loss_mask=[0, 1])])
