@@ -1,11 +1,11 @@
 """The recipe's `source` section."""
 
 import io
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from verl_assets.recipe.fields import Condition, Function, Name, Section
+from verl_assets.recipe.fields import ONE_OR_MANY, Condition, Function, Name, Section
 
 ORIGINS = ("path", "hub", "function", "recipe", "asset")
 ORIGIN_KEYS = (*ORIGINS, "config", "revision", "files")
@@ -34,6 +34,9 @@ class Source(Section):
     """A Hub branch, tag or commit. The manifest pins the commit."""
     files: dict[Name, str | list[str]] | None = None
     """Each split's files or globs, inside the Hub repository or the `path` folder."""
+    unnest: Annotated[list[str], ONE_OR_MANY] = Field(default_factory=list)
+    """Makes a row of each item in these nested lists, the outermost first, such as SQuAD's
+    `[paragraphs, qas]`. An item also has the fields of the records around it."""
     splits: list[Name] | dict[Name, str] | None = None
     """The splits to build: a list, or a mapping from the export's name to the source's."""
     test_size: int | float | None = None
@@ -59,6 +62,9 @@ class Source(Section):
     there is none, and the fields are `column_1`, `column_2` and so on."""
     sheet: str | None = None
     """The worksheet to read, where a workbook has several."""
+    quoted: bool | None = None
+    """Whether a quote can enclose a cell of a CSV or TSV file. With `false`, quotes are plain text
+    and each line is a row. By default they can, unless that would join lines that are rows."""
     image_root: str | None = None
     """The folder that the paths of media start from. By default, that of a local data file."""
 
