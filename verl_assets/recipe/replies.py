@@ -22,6 +22,8 @@ class ModelReplies(Section):
     source field to look for in place of the whole prompt."""
     reply: Annotated[list[Text], ONE_OR_MANY] = Field(default_factory=list)
     """Fields or templates that each give a reply or a list of replies. verl's files need none."""
+    label: Text | None = None
+    """The field that says whether each reply is right, to measure the reward against."""
     endpoint: str | None = None
     """An OpenAI-compatible server, such as `http://localhost:8000/v1`. Its key is read from
     `OPENAI_API_KEY`."""
@@ -71,6 +73,6 @@ class ModelReplies(Section):
             raise ValueError("needs exactly one of path and endpoint")
         if self.endpoint and not self.model:
             raise ValueError("needs `model`, the model's name at the endpoint")
-        if self.endpoint and (self.match or self.reply):
-            raise ValueError("match and reply go with path only")
+        if self.endpoint and (self.match or self.reply or self.label):
+            raise ValueError("match, reply and label go with path only")
         return self
