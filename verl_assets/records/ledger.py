@@ -10,6 +10,7 @@ from verl_assets.records import shapes
 from verl_assets.records.review import Review
 
 _EXAMPLES_PER_REASON = 3
+_UNDRAWN = ("not_sampled", "over_limit", "not_drawn")
 
 
 def add_counts(total: dict[str, int], more: dict[str, int]) -> None:
@@ -37,8 +38,14 @@ class Counts(msgspec.Struct):
         return sum(self.reasons.values()) - self.filtered
 
     @property
+    def examined(self) -> int:
+        """All rows but those that a sample, a limit or a mix did not draw."""
+        undrawn = sum(self.reasons.get(reason, 0) for reason in _UNDRAWN)
+        return self.rows_out + self.rejected + self.filtered - undrawn
+
+    @property
     def rejected_share(self) -> float:
-        return self.rejected / max(self.rejected + self.rows_out, 1)
+        return self.rejected / max(self.examined, 1)
 
     @property
     def rejected_examples(self) -> list[dict[str, Any]]:
@@ -86,6 +93,8 @@ class Summary(msgspec.Struct):
     evidence: dict[str, int] = {}
     """Those that passed it, by what won."""
     audit_note: str = ""
+    labels: dict[str, int] = {}
+    """How many rows each decision of the labels file matched."""
     shapes: dict[str, Any] = {}
     """The types of settings that were taken whole from a field."""
 
@@ -106,6 +115,7 @@ class Summary(msgspec.Struct):
         self.review = self.review or other.review
         add_counts(self.audit, other.audit)
         add_counts(self.evidence, other.evidence)
+        add_counts(self.labels, other.labels)
         self.audit_note = self.audit_note or other.audit_note
         self.shapes = shapes.merge(self.shapes, other.shapes, "")
 

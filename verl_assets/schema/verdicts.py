@@ -70,12 +70,12 @@ def ledger_schema(max_rejected: float) -> Schema:
         "rows_out": Column(pa.int64(), "Passed on."),
         "rejected": Column(pa.int64(), "Set aside for a fault."),
         "filtered": Column(pa.int64(), "Removed on purpose."),
-        "share": Column(pa.float64(), "Rejected rows among those that were not filtered."),
+        "share": Column(pa.float64(), "Rejected rows among all that were drawn."),
     }
     rules = [
         Rule(
             "too_many_rejected",
-            "{rejected:,} of {judged:,} rows in `{split}` were rejected ({share:.1%}), "
+            "{rejected:,} of {examined:,} rows in `{split}` were rejected ({share:.1%}), "
             f"and max_rejected is {max_rejected:g}: {{faults}}.{{besides}}",
             "Mend the rows or the recipe, filter with `source.where`, or raise `max_rejected`.",
             lambda table: pc.greater(table["share"], max_rejected),
@@ -127,7 +127,7 @@ def _line(split: str, counts: Counts) -> dict[str, Any]:
         "rows_out": counts.rows_out,
         "rejected": counts.rejected,
         "filtered": counts.filtered,
-        "judged": counts.rejected + counts.rows_out,
+        "examined": counts.examined,
         "share": counts.rejected_share,
         "reasons": ", ".join(listed.values()) or _NONE_CAME,
         "faults": ", ".join(text for why, text in listed.items() if why not in counts.filters),
