@@ -4,7 +4,7 @@ import functools
 import itertools
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -41,6 +41,8 @@ class Compared:
     name: str
     files: Sequence[Findings]
     answers_conflict: bool
+    copies_are_meant: bool = False
+    """Whether rows with one index are copies that a recipe asked for, and so no duplicates."""
 
 
 def find_repeats(groups: Sequence[Compared], runs: Sequence[prints.Run], engine: Engine) -> Tally:
@@ -52,7 +54,7 @@ def find_repeats(groups: Sequence[Compared], runs: Sequence[prints.Run], engine:
         runs,
         np.array([places[run.file] for run in runs], int),
         np.array([group for group, _ in files], int),
-        [group.answers_conflict for group in groups],
+        [replace(group, files=()) for group in groups],
     )
     tally: Tally = Counter()
     for code, file, other, count, rows in itertools.chain(
@@ -71,7 +73,7 @@ def _search(
     runs: Sequence[prints.Run],
     file_of_run: np.ndarray,
     group_of_file: np.ndarray,
-    answers_conflict: list[bool],
+    compared: list[Compared],
     bucket: prints.Bucket,
 ) -> list[tuple[str, int, int, int, list[int]]]:
     """Each code, with a file, the group that it is held against, a count and the first rows."""
@@ -85,15 +87,15 @@ def _search(
     found = []
     for group, own in groups.items():
         later = {other: theirs for other, theirs in groups.items() if other > group}
-        masks = [(code, group, mask) for code, mask in _within(own, answers_conflict[group])]
+        masks = [(code, group, mask) for code, mask in _within(own, compared[group])]
         masks += [
             ("overlap", other, prints.among(own[prints.PROMPT], theirs[prints.PROMPT]))
             for other, theirs in later.items()
         ]
         for code, other, mask in masks:
-            files, positions = own[prints.RUN, mask], own[prints.POSITION, mask]
+            files, indexes = own[prints.RUN, mask], own[prints.INDEX, mask].view(np.int64)
             for file, start, count in zip(*_spans(files), strict=True):
-                first = positions[start : start + min(count, MAX_ROWS)].tolist()
+                first = np.unique(indexes[start : start + count])[:MAX_ROWS].tolist()
                 found.append((code, file, other, count, first))
     return found
 
@@ -102,9 +104,10 @@ def _spans(ordered: np.ndarray) -> list[list[int]]:
     return [each.tolist() for each in np.unique(ordered, return_index=True, return_counts=True)]
 
 
-def _within(rows: np.ndarray, answers_conflict: bool) -> Iterator[tuple[str, np.ndarray]]:
+def _within(rows: np.ndarray, compared: Compared) -> Iterator[tuple[str, np.ndarray]]:
     prompts, answers = rows[prints.PROMPT], rows[prints.ANSWER]
-    keys = prompts if answers_conflict else combine(prompts, answers)
+    keys = prompts if compared.answers_conflict else combine(prompts, answers)
     _, first, group = np.unique(keys, return_index=True, return_inverse=True)
-    yield "duplicate", first[group] != np.arange(len(keys))
+    names = rows[prints.INDEX] if compared.copies_are_meant else np.arange(len(keys))
+    yield "duplicate", names[first[group]] != names
     yield "conflicting_answers", prints.among(keys, keys[answers != answers[first[group]]])

@@ -31,19 +31,26 @@ COLUMNS = [
 ]
 """All that `fingerprints` reads of an export."""
 _ROWS_IN_MEMORY = 1 << 19
+_NO_INDEX = 2**63 - 1
 
 
 def fingerprints(table: pa.Table) -> np.ndarray:
-    lines = [prompt_hashes(table), answer_hashes(table), _indexes(table), np.arange(len(table))]
+    lines = [prompt_hashes(table), answer_hashes(table), _stated(table), np.arange(len(table))]
     return np.array([line.astype(np.uint64, copy=False) for line in lines])
 
 
-def _indexes(table: pa.Table) -> np.ndarray:
+def indexes(table: pa.Table, first_row: int = 0) -> np.ndarray:
+    """Each row's `extra_info.index`, or where it has none its position in the file."""
+    stated = _stated(table)
+    return np.where(stated == _NO_INDEX, np.arange(first_row, first_row + len(table)), stated)
+
+
+def _stated(table: pa.Table) -> np.ndarray:
     if "extra_info" in table.column_names and "index" in table["extra_info"].type.names:
-        indexes = pc.struct_field(single(table["extra_info"]), ["index"])
-        if pa.types.is_integer(indexes.type):
-            return np.asarray(indexes.fill_null(0).to_numpy())
-    return np.zeros(len(table), np.uint64)
+        found = pc.struct_field(single(table["extra_info"]), ["index"])
+        if pa.types.is_integer(found.type):
+            return np.asarray(found.cast(pa.int64(), safe=False).fill_null(_NO_INDEX).to_numpy())
+    return np.full(len(table), _NO_INDEX)
 
 
 class Run(msgspec.Struct, frozen=True):
@@ -72,7 +79,9 @@ class RunWriter:
             return
         if file != self._file or self._size >= _ROWS_IN_MEMORY:
             self.close()
-        self._pending.append(prints + np.array([[0], [0], [0], [first_row]], np.uint64))
+        placed = prints + np.array([[0], [0], [0], [first_row]], np.uint64)
+        np.copyto(placed[INDEX], placed[POSITION], where=placed[INDEX] == _NO_INDEX)
+        self._pending.append(placed)
         self._file, self._size = file, self._size + prints.shape[1]
 
     def close(self) -> list[Run]:

@@ -17,7 +17,7 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from verl_assets.compare.fingerprints import Run, RunWriter, fingerprints
+from verl_assets.compare.fingerprints import INDEX, Run, RunWriter, fingerprints
 from verl_assets.engine import progress
 from verl_assets.engine.local import Engine
 from verl_assets.export.exported import Exported, PlacedPart, placed_parts, without_working_columns
@@ -176,7 +176,7 @@ def _write_group(
                     written.files[file.path.name], file = file.close(split), None
                 file = file or JoinedFile(folder / f"{len(written.files)}.parquet")
                 name = file.path.name
-                written.findings.setdefault(name, Findings()).extend(piece.findings, file.rows)
+                written.findings.setdefault(name, Findings()).extend(piece.findings)
                 runs.add(name, file.rows, piece.prints)
                 file.append(piece.encoded)
             rejected.writelines(computed.rejected)
@@ -231,6 +231,8 @@ def _add_piece(stage: Exported, table: pa.Table, result: _Computed) -> None:
     table, doubts = without_working_columns(table)
     prints = fingerprints(table)
     encoded = encode(table.select([n for n in table.column_names if n not in stage.left_out]))
-    result.pieces.append(_Piece(encoded, stage.row_check(table, doubts)[0], prints))
+    findings = stage.row_check(table, doubts)[0]
+    findings.renumber(prints[INDEX])
+    result.pieces.append(_Piece(encoded, findings, prints))
     result.tallies.profile.extend(Profile.of(table, prints))
     result.tallies.survey.extend(Survey.of(table, stage.ruler))

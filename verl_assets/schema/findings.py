@@ -84,16 +84,16 @@ class Findings:
             self._merge(replace(finding, file=self.file, rows=rows))
 
     def renumber(self, rows: Any) -> None:
-        """For a table that held only some `rows` of another."""
+        """Replace each position by the number that `rows` has there."""
         for finding in self.found.values():
-            finding.rows = [int(rows[row]) for row in finding.rows]
+            finding.rows = sorted({int(rows[row]) for row in finding.rows})
 
     def _merge(self, more: Finding) -> None:
         finding = self.found.setdefault((more.code, more.fault), more)
         if finding is not more:
             finding.count += more.count
             finding.rows += more.rows[:MAX_ROWS]
-        finding.rows = sorted(finding.rows)[:MAX_ROWS]
+        finding.rows = sorted(set(finding.rows))[:MAX_ROWS]
 
 
 def errors_first(files: Iterable[Findings]) -> list[Finding]:
