@@ -15,7 +15,10 @@ _PACKAGE = Path(__file__).parent
 
 
 def digest(*values: Any) -> str:
-    """A short name for plain values. Key order counts, since it orders an export's fields."""
+    """A short name for plain values. Key order counts, since it orders an export's fields.
+
+    A dataclass's field with the metadata `{"key": False}` is left out.
+    """
     return hashlib.sha256(json.dumps(values, default=_plain).encode()).hexdigest()[:16]
 
 
@@ -23,7 +26,8 @@ def _plain(value: Any) -> Any:
     if isinstance(value, set | frozenset):
         return sorted(value)
     if dataclasses.is_dataclass(value):
-        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        fields = [each for each in dataclasses.fields(value) if each.metadata.get("key", True)]
+        return {field.name: getattr(value, field.name) for field in fields}
     if hasattr(value, "__dict__"):
         return type(value).__qualname__, vars(value)
     return str(value)

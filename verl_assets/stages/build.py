@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 ENGINES = ("local", "ray")
 
 
-class Marks(msgspec.Struct):
+class InputDigests(msgspec.Struct):
     """Cheap digests that change when a build's inputs may have."""
 
     source: str | None = None
@@ -35,8 +35,11 @@ class Marks(msgspec.Struct):
     code: str = ""
 
 
+Marks = InputDigests
+
+
 class Pin(msgspec.Struct):
-    marks: Marks
+    marks: InputDigests
     """Taken before anything is read, so that a change during a build is seen by the next."""
     snapshot: Snapshot
 

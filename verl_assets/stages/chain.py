@@ -72,7 +72,7 @@ def sharing_one_read(build: Build) -> list[tuple[StoredStage, Dataset]]:
     return pairs
 
 
-def unchecked(build: Build, last: str = "") -> Dataset:
+def rows_ignoring_rejections(build: Build, last: str = "") -> Dataset:
     """However many rows were rejected. Only a mistake in the recipe raises."""
     for stage, rows in walk(build):
         failure = first_failure(stage.verdicts(rows, build))
@@ -81,6 +81,9 @@ def unchecked(build: Build, last: str = "") -> Dataset:
         if stage.name == last:
             break
     return rows
+
+
+unchecked = rows_ignoring_rejections
 
 
 def require(verdicts: list[Verdict], rejected: Lines, build: Build, then: str = "") -> None:

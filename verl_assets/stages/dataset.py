@@ -110,6 +110,14 @@ class Dataset:
     def notes(self) -> list[str]:
         return [note for dataset in self.chain for note in dataset.summary.notes]
 
+    @property
+    def read_logs(self) -> list[str]:
+        parts = [p for rows in self.chain for p in rows.parts() if p.part.has_reads]
+        return [f"{p.folder}/{p.split}-{p.part.number:06}.reads" for p in parts]
+
+    def files_read(self) -> list[str]:
+        return [path for part in self.parts() for path in part.files_read()]
+
     def parts(self, split: str | None = None) -> list[stored.StoredPart]:
         return [part for part in self._parts(self.write()) if split in (None, part.split)]
 

@@ -165,6 +165,14 @@ class StoredPart:
     def split(self) -> str:
         return self.part.split
 
+    @property
+    def rows(self) -> int:
+        return self.part.rows
+
+    @property
+    def edition(self) -> str:
+        return _hash(repr((self.folder.name, self.part)))
+
     def batches(self) -> Iterator[Batch]:
         if self.earlier is None:
             for rows, table in self._tables():
@@ -218,3 +226,15 @@ class StoredPart:
         if _hash(content) != self.part.hashes[suffix]:
             raise DamagedPartError(file)
         return content
+
+
+def why_outdated(read_logs: Iterable[str]) -> str | None:
+    """What some parts read that has changed since."""
+    for path in read_logs:
+        try:
+            reads = msgspec.msgpack.decode(Path(path).read_bytes())
+        except (OSError, msgspec.DecodeError):
+            return "the list of the files that it read is gone"
+        if why := first_change({k.decode(errors="surrogatepass"): v for k, v in reads.items()}):
+            return why
+    return None

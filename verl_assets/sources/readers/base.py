@@ -97,14 +97,14 @@ class Chunk:
         return Batch(split, pa.array(rows, pa.int64()), self.records), lost
 
 
-def chunks(items: Iterable[tuple[Any, int]], notes: list[str] | None = None) -> Iterator[Chunk]:
+def chunks(items: Iterable[tuple[Any, ...]], notes: list[str] | None = None) -> Iterator[Chunk]:
     """Group records, or Broken rows, by their sizes in bytes.
 
     `notes` may grow while the items are read. They follow the rows, in a chunk of their own.
     """
     pending: list[Any] = []
     total = 0
-    for item, size in items:
+    for item, size, *_ in items:
         pending.append(item)
         total += size
         if total >= BATCH_BYTES or len(pending) >= BATCH_ROWS:
