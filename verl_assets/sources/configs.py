@@ -1,6 +1,5 @@
-"""The configs of a dataset that is laid out as on the Hub. `datasets` matches their files."""
+"""The configs of a dataset that is laid out as on the Hub. `datasets` matches their patterns."""
 
-import functools
 import posixpath
 import re
 import tempfile
@@ -13,7 +12,7 @@ import yaml
 
 from verl_assets.errors import RecipeError, nearest
 from verl_assets.recipe.source import Source
-from verl_assets.sources.layout import SPLIT_WORDS, Layout, natural, split_name
+from verl_assets.sources.layout import SPLIT_WORDS, Layout, by_name, natural, split_name
 
 CARD = "README.md"
 CONVERTED_REVISION = "refs/convert/parquet"
@@ -85,7 +84,10 @@ def files_of(config: Config, names: list[str], place: str) -> tuple[Layout, dict
     """A config's files, and for each split that lacks some, the pattern that matches nothing."""
     folder, patterns = str(config.get("data_dir") or ""), config.get("data_files")
     if patterns is None:
-        return inferred(tuple(names), _inside(folder, place), place), {}
+        below = posixpath.normpath(_inside(folder, place)).removeprefix(".")
+        return by_name(
+            [n for n in names if not below or n.startswith(f"{below}/")], place, below
+        ), {}
     from datasets.data_files import resolve_pattern, sanitize_patterns
 
     layout: Layout = {}
@@ -99,17 +101,6 @@ def files_of(config: Config, names: list[str], place: str) -> tuple[Layout, dict
                 except FileNotFoundError:
                     unmatched[split_name(split)] = pattern
     return layout, unmatched
-
-
-@functools.lru_cache(8)
-def inferred(names: tuple[str, ...], folder: str, place: str) -> Layout:
-    """The splits that `load_dataset` finds in a folder, by the files' names."""
-    import datasets
-
-    with _stand_ins(names, place) as root:
-        builder = datasets.load_dataset_builder(str(root / folder), cache_dir=str(root.parent))
-        splits = builder.config.data_files.items()
-        return {split_name(str(split)): _relative(files, root) for split, files in splits}
 
 
 def converted(names: list[str]) -> dict[str, dict[str, list[str]]]:

@@ -13,7 +13,7 @@ from verl_assets.settings import is_url
 from verl_assets.sources import layout, unread
 from verl_assets.sources.downloads import Downloads
 from verl_assets.sources.readers import require_data_file
-from verl_assets.sources.selection import Listing, Selection, finish, refuse_tables, select
+from verl_assets.sources.selection import FileListing, Selection, finish, refuse_tables, select
 from verl_assets.sources.snapshot import Snapshot
 from verl_assets.storage.store import Store, open_store
 
@@ -70,7 +70,9 @@ class Files:
             beside = [found.name for found in parent.items("")]
             hint = nearest(name, beside) if beside else "Check `source.path` or --source."
             raise RecipeError(f"There is no file or folder {location}. {hint}")
-        listing = Listing(location, names, lambda name: b"".join(store.read(name)), self.lenient)
+        listing = FileListing(
+            location, names, lambda name: b"".join(store.read(name)), self.lenient
+        )
         found = select(listing, self.source)
         found.reasons |= dict.fromkeys(exports, "an export of verl-assets")
         return store, found
@@ -99,12 +101,13 @@ class Files:
             )
         refuse_tables(around, data, folder)
         others = {name: why for name, why in reasons.items() if why not in readable and why}
-        return store, self._finished(Selection(layout.by_name(data, self.location), others), data)
+        splits = layout.by_name(data, self.location, asked=layout.asked_splits(self.source))
+        return store, self._finished(Selection(splits, others), data)
 
     def _finished(self, found: Selection, data: list[str]) -> Selection:
         if self.source.config and not self.lenient:
             raise RecipeError(f"source.config needs a folder, and {self.location} is not one.")
-        return finish(found, data, "not named for a split", self.source, self.lenient)
+        return finish(found, data, unread.NO_SPLIT, self.source, self.lenient)
 
 
 def _walk(store: Store, folder: str = "") -> tuple[list[str], list[str]]:

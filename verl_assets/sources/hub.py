@@ -19,10 +19,10 @@ from huggingface_hub.utils import (
     validate_repo_id,
 )
 
-from verl_assets.errors import DataError, RecipeError, UserError
+from verl_assets.errors import DataError, OutageError, RecipeError, UserError
 from verl_assets.recipe.source import Source
 from verl_assets.sources.configs import CARD
-from verl_assets.sources.selection import Listing, select
+from verl_assets.sources.selection import FileListing, select
 from verl_assets.sources.snapshot import Snapshot, SourceFile
 
 _TIMEOUT_SECONDS = 20
@@ -54,7 +54,7 @@ class Hub:
 
         with self._explained():
             names, is_whole = self._names(at)
-            listing = Listing(self.repo, names, lambda name: download(name).read_bytes())
+            listing = FileListing(self.repo, names, lambda name: download(name).read_bytes())
             found = select(listing, self.source)
             if found.gaps and not is_whole:
                 raise self._not_cached(f" ({found.gaps[0][1]})")
@@ -144,14 +144,15 @@ class Hub:
         if status in (401, 403):
             return DataError(f"The Hub refused access to {self.repo}. Check HF_TOKEN.")
         if status == 429:
-            return DataError(
+            return OutageError(
                 f"The Hub is rate-limiting requests for {self.repo}. Wait a few minutes, or set "
                 "HF_TOKEN for a higher limit."
             )
         if hf.is_offline_mode():
             return self._not_cached()
         cause = str(error).partition("\n")[0] or type(error).__name__
-        return DataError(
+        is_passing = isinstance(error, httpx2.TransportError) or (status or 0) >= 500
+        return (OutageError if is_passing else DataError)(
             f"Cannot get {self.repo} from the Hub ({cause}). Check the network and HF_ENDPOINT, "
             "set HF_HUB_OFFLINE=1 to use the cache, or pass --source."
         )

@@ -1,9 +1,9 @@
-"""Which of a folder's files belong to which split."""
+"""Which files belong to which split. A folder and a Hub repository follow the same rule."""
 
 import fnmatch
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import PurePosixPath
 
 from verl_assets.errors import DataError, RecipeError, nearest
@@ -18,15 +18,20 @@ SPLIT_WORDS = {
     "test": "test",
     "testing": "test",
     "eval": "test",
+    "evaluation": "test",
     "validation": "validation",
     "valid": "validation",
     "val": "validation",
     "dev": "validation",
 }
 _SHARD = re.compile(r"[-_.]\d+(?:-of-\d+.*)?$")
+_HUB_SHARD = re.compile(r"data/(\w+(?:\.\w+)*)-\d{5}-of-\d{5}[^/]*")
 _ANONYMOUS = re.compile(r"\d+|part[-_]\d.*")
 _SPLIT_PARTITIONS = ("split", "splits", "set", "subset", "dataset", "partition", "fold")
-METADATA = ("dataset_info.json", "dataset_infos.json", "dataset_dict.json", "state.json")
+METADATA = (
+    *("dataset_info.json", "dataset_infos.json", "dataset_dict.json"),
+    *("state.json", "config.json"),
+)
 TABLE_LOG_FOLDERS = ("_delta_log", ".hoodie")
 
 
@@ -90,19 +95,31 @@ def saved_dataset(names: list[str], read: Callable[[str], bytes]) -> Layout | No
     return None
 
 
-def by_name(data: list[str], place: str, below: str = "") -> Layout:
+def by_name(data: list[str], place: str, below: str = "", asked: Collection[str] = ()) -> Layout:
     """Files named for a split go to it. If none is, all are `train`.
 
-    Beside them, other files make splits of their own, except for `.json`, which is more often a
-    description. The folder `below` holds them all, and its own name is no split's.
+    Beside them, another file is a split of its own name only if that is `asked` for. The folder
+    `below` holds them all, and its own name is no split's.
     """
-    splits = {n: _split_of(n[len(below) :].lstrip("/")) for n in sorted(data, key=natural)}
-    if not any(splits.values()):
-        splits = dict.fromkeys(splits, "train")
+    paths = {name: name[len(below) :].lstrip("/") for name in sorted(data, key=natural)}
+    # `push_to_hub` spells out a split's whole name, so `train_sft` is not a part of `train`.
+    splits = {
+        name: split_name(found[1])
+        for name, path in paths.items()
+        if (found := _HUB_SHARD.fullmatch(path))
+    }
+    splits = splits or {name: split for name, path in paths.items() if (split := _split_of(path))}
+    splits = splits or dict.fromkeys(paths, "train")
+    has_tables = any(format_of(name)[0] in (".parquet", ".arrow") for name in splits)
     layout: Layout = {}
-    for name, split in splits.items():
-        if split or format_of(name)[0] != ".json":
-            layout.setdefault(split or _own_split(name), []).append(name)
+    for name in paths:
+        is_description = (
+            has_tables and format_of(name)[0] == ".json" and not _split_words(_stem(name))
+        )
+        if name in splits and not is_description:
+            layout.setdefault(splits[name], []).append(name)
+        elif name not in splits and _own_split(name) in asked:
+            layout.setdefault(_own_split(name), []).append(name)
     for files in layout.values():
         _refuse_twins(files, place)
     return dict(sorted(layout.items(), key=lambda item: (item[0] != "train", item[0])))
@@ -122,6 +139,11 @@ def split_name(text: str) -> str:
     return re.sub(r"[^A-Za-z0-9_-]+", "_", text).strip("-") or "other"
 
 
+def asked_splits(source: Source) -> list[str]:
+    """The source's splits that the recipe names."""
+    return list(source.splits.values() if isinstance(source.splits, dict) else source.splits or ())
+
+
 def _stem(name: str) -> str:
     file = PurePosixPath(name).name
     return file.rsplit(".", 2 if format_of(name)[1] else 1)[0] if is_data_file(name) else file
@@ -129,7 +151,7 @@ def _stem(name: str) -> str:
 
 def _split_words(text: str) -> set[str]:
     words = [word for word in re.findall("[a-z]+", text.lower()) if word in SPLIT_WORDS]
-    return {SPLIT_WORDS[word] for word in words if word != "eval" or len(words) == 1}
+    return {SPLIT_WORDS[word] for word in words if not word.startswith("eval") or len(words) == 1}
 
 
 def _plain_folders(name: str) -> list[str]:

@@ -22,7 +22,7 @@ _TABLE_LOGS = {
 
 
 @dataclass(frozen=True)
-class Listing:
+class FileListing:
     place: str
     names: list[str]
     """Relative paths. One that ends in `/` is a folder that was not entered."""
@@ -54,7 +54,7 @@ class Selection:
         return [*self.remarks, *gaps, *unread.notes_on(self.reasons, self.files)]
 
 
-def select(listing: Listing, source: Source) -> Selection:
+def select(listing: FileListing, source: Source) -> Selection:
     reasons = {name: unread.reason_from_name(name) for name in listing.names}
     selection = Selection(reasons={name: why for name, why in reasons.items() if why})
     data = [name for name, why in reasons.items() if not why]
@@ -90,7 +90,7 @@ def finish(
     return selection
 
 
-def _by_config(listing: Listing, source: Source, data: list[str], selection: Selection) -> str:
+def _by_config(listing: FileListing, source: Source, data: list[str], selection: Selection) -> str:
     """Fill in the splits of the recipe's config. Returns why other data files are left out."""
     place, wanted = listing.place, source.config
     has_card = configs.CARD in listing.names and source.revision != configs.CONVERTED_REVISION
@@ -113,20 +113,17 @@ def _by_config(listing: Listing, source: Source, data: list[str], selection: Sel
         selection.splits = configs.converted_splits(converted[name], selection.remarks)
         return f"not in the config '{name}'"
     folder = "" if declared else _config_folder(listing, source, data)
-    if source.hub:
-        selection.splits = configs.inferred(tuple(data), folder, place)
-    else:
-        inside = [name for name in data if not folder or name.startswith(f"{folder}/")]
-        selection.splits = layout.by_name(inside, place, below=folder)
+    inside = [name for name in data if not folder or name.startswith(f"{folder}/")]
+    selection.splits = layout.by_name(inside, place, folder, layout.asked_splits(source))
     if not folder and (merged := layout.merged_folders(selection.splits)):
         selection.remarks.append(
             f"The folders {', '.join(merged[:10])} are read as one dataset. To read only one of "
             "them, name it in `source.config`."
         )
-    return f"not in a split of the config '{folder}'" if folder else "not named for a split"
+    return f"not in a split of the config '{folder}'" if folder else unread.NO_SPLIT
 
 
-def _config_folder(listing: Listing, source: Source, data: list[str]) -> str:
+def _config_folder(listing: FileListing, source: Source, data: list[str]) -> str:
     """With no card to declare them, a top-level folder serves as a config."""
     folders = list(dict.fromkeys(name.partition("/")[0] for name in data if "/" in name))
     if source.revision == configs.CONVERTED_REVISION and folders:
@@ -163,7 +160,7 @@ def _missing_shards(splits: Layout) -> list[tuple[str, str]]:
     ]
 
 
-def _no_data(listing: Listing, source: Source, selection: Selection) -> RecipeError:
+def _no_data(listing: FileListing, source: Source, selection: Selection) -> RecipeError:
     if source.hub and any(name.endswith(".py") for name in listing.names):
         return RecipeError(
             f"{listing.place} has only a loading script, which is never run. Try "

@@ -10,6 +10,7 @@ from verl_assets.sources.layout import METADATA, is_hidden
 from verl_assets.sources.readers import is_data_file
 
 UNKNOWN_FORMAT = "unknown format"
+NO_SPLIT = "not named for a split; to read one, name it in `source.splits` or `source.files`"
 _HIDDEN = "hidden or temporary"
 _NOT_DATA = "documentation, code, media or metadata"
 _NOT_DATA_SUFFIXES = {".md", ".rst", ".py", ".ipynb", ".sh", ".yaml", ".yml", ".toml", ".cff"}

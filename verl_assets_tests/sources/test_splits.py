@@ -26,12 +26,42 @@ from verl_assets_tests.servers import serving
         ),
         (
             "train.jsonl contest-1.jsonl info.json",
-            {"train": "train.jsonl", "contest": "contest-1.jsonl"},
+            {"train": "train.jsonl"},
         ),
+        ("rows.parquet stats.json", {"train": "rows.parquet"}),
     ],
 )
 def test_file_names_give_the_splits(names, layout):
     assert by_name(names.split(), "here") == {k: v.split() for k, v in layout.items()}
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        "data/train_sft-00000-of-00001.parquet data/train_gen-00000-of-00001-ab12.parquet",
+        "data/train-00000-of-00001.parquet data/dev-00000-of-00001.parquet old/train.parquet",
+        "my-train.jsonl my_val.jsonl evaluation.jsonl corpus.jsonl",
+        "training/a.csv training/b.csv testing/a.csv",
+        "a.jsonl more/b.jsonl",
+    ],
+)
+def test_the_splits_are_those_that_datasets_finds(project, names):
+    from datasets.data_files import DataFilesDict, get_data_patterns
+
+    folder = project.root / "d"
+    for name in names.split():
+        project.write(f"d/{name}", "")
+    found = DataFilesDict.from_patterns(get_data_patterns(str(folder)), str(folder))
+    theirs = {str(s): [f.removeprefix(f"{folder}/") for f in files] for s, files in found.items()}
+    assert by_name(names.split(), "here") == theirs
+
+
+def test_a_file_of_no_split_is_named_and_can_be_asked_for(project):
+    project.write("d/train.jsonl", sums(2))
+    project.write("d/contest-1.jsonl", sums(1, 5))
+    assert "`source.files`): contest-1.jsonl" in project.build(project.root / "d")
+    project.build(project.root / "d", source={"splits": {"train": "train", "test": "contest"}})
+    assert project.truths(split="test") == ["10"]
 
 
 @pytest.mark.parametrize("names", ["train.csv train.jsonl", "train_test.csv"])
