@@ -33,6 +33,8 @@ class Settings:
     work: Path = field(default_factory=lambda: _folder("WORK", ".verl-assets"))
     trainer_python: str = field(default_factory=lambda: _variable("TRAINER_PYTHON", ""))
     model: str = field(default_factory=lambda: _variable("MODEL", ""))
+    part_versions: tuple[tuple[str, str], ...] = ()
+    """For a rebuild: the version to read of each other export, in place of its current one."""
 
     def at(self, **folders: str | Path | None) -> "Settings":
         """With `out`, `recipes` or `work` replaced, where one is given."""

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from verl_assets.cli.terminal import say, table
 from verl_assets.errors import DataError, UserError
-from verl_assets.manifest.model import load_manifest, version_folder
+from verl_assets.manifest.model import Manifest, load_manifest, version_folder
 from verl_assets.manifest.versions import versions
 from verl_assets.recipe.fields import name_of
 from verl_assets.recipe.loading import BUILT_IN, RecipeBook
@@ -36,9 +36,13 @@ def show_versions(name: str, settings: Settings, folder: str | None) -> None:
         raise DataError(f"{store.url} has no version. Build {name} first, or pass --out.")
     rows: list[Sequence[object]] = [("version", "", "built (UTC)", "rows", "path")]
     for manifest in found:
-        version = manifest.version
-        mark = "current" if current and current.version == version else ""
-        built = manifest.created_at[:19].replace("T", " ")
-        size = sum(split.rows_out for split in manifest.splits.values())
-        rows.append((version, mark, built, size, f"{store.url}/{version_folder(version)}"))
+        is_current = bool(current and current.version == manifest.version)
+        path = f"{store.url}/{version_folder(manifest.version)}"
+        rows.append((*version_row(manifest, is_current), path))
     table(rows)
+
+
+def version_row(manifest: Manifest, is_current: bool = False) -> tuple[str, str, str, int]:
+    marks = ", ".join(["current"] * is_current + ["trial"] * manifest.trial)
+    size = sum(split.rows_out for split in manifest.splits.values())
+    return manifest.version, marks, manifest.created_at[:19].replace("T", " "), size

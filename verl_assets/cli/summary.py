@@ -8,6 +8,7 @@ from verl_assets.execution.runner import Built
 from verl_assets.manifest.model import DATASET, FLAGGED, REJECTED, REPORT, REWARD, TOOLS, Manifest
 from verl_assets.manifest.paths import shipped_code
 from verl_assets.schema.findings import ListedFinding
+from verl_assets.trainer.launch_line import launch_line
 from verl_assets.trainer.overrides import job_lines
 
 _MAX_FINDINGS = 20
@@ -18,7 +19,8 @@ def summarise(built: Built, *, in_full: bool = True) -> None:
     build, first = built.build, built.exports[0]
     manifest = first.manifest
     unchanged = " (unchanged)" if built.is_unchanged else ""
-    say(f"{build.name}: version {manifest.version}{unchanged}", bold=True)
+    trial = "trial " * manifest.trial
+    say(f"{build.name}: {trial}version {manifest.version}{unchanged}", bold=True)
     rows: list[Sequence[object]] = [("split", "rows in", "added", "set aside", "rows out", "")]
     for name, split in manifest.splits.items():
         reasons = ", ".join(f"{count:,} {reason}" for reason, count in split.reasons.items())
@@ -28,14 +30,14 @@ def summarise(built: Built, *, in_full: bool = True) -> None:
     for note in _notes(manifest, built.is_unchanged):
         say(f"  {note}")
     if not in_full:
-        kept = {"--source": build.source and redact(build.source), "--limit": build.limit}
-        if options := " ".join(f"{flag} {value}" for flag, value in kept.items() if value):
-            say(f"  It keeps {options} from its last build. Build it by name to drop that.")
+        if build.source:
+            kept = f"--source {redact(build.source)}"
+            say(f"  It keeps {kept} from its last build. Build it by name to drop that.")
         say()
         return
     listed = [REJECTED] if manifest.files[REJECTED].bytes else []
     others = [name for name in (FLAGGED, REWARD, TOOLS, DATASET, REPORT) if name in manifest.files]
-    for url in build.destinations:
+    for url in [export.path for export in built.exports] if trial else build.destinations:
         say(f"\nPublished to {url}")
         for name in (*list(manifest.parquet_files())[:8], *listed, *others):
             say(f"  {url}/{name}")
@@ -44,6 +46,8 @@ def summarise(built: Built, *, in_full: bool = True) -> None:
     # verl loads data from anywhere, and code only from a local path.
     code = {key: manifest.verl[key] for key in shipped_code(manifest)}
     say("\n".join(job_lines(built.exports[-1].settings | code, manifest.needs)))
+    if line := launch_line(manifest, build.settings.model):
+        say(f"\nFor the whole command that trains on it:\n  {line}")
 
 
 def finding_line(finding: ListedFinding) -> str:

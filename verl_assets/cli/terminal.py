@@ -21,6 +21,8 @@ def say(text: str = "", *, err: bool = False, bold: bool = False) -> None:
 
 def table(rows: Sequence[Sequence[object]], indent: str = "") -> None:
     """Whole numbers are aligned to the right. Nothing is wrapped, so paths can be copied."""
+    if not rows:
+        return
     cells = [[f"{cell:,}" if isinstance(cell, int) else str(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     numeric = [isinstance(cell, int) for cell in rows[-1]]

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterator, KeysView
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 
@@ -110,6 +110,15 @@ class Need(msgspec.Struct):
     why: str
 
 
+class SourceOverride(msgspec.Struct):
+    """What a build read in place of its recipe's own source."""
+
+    replaces: str
+    """A digest of the source that the recipe named at the time."""
+    path: str | None = None
+    """None for tables in memory, and for a URL with a secret, which cannot be read again."""
+
+
 class Manifest(msgspec.Struct, kw_only=True, eq=False):
     """Its keys can be read as attributes, or as from the dict that its JSON gives."""
 
@@ -120,7 +129,12 @@ class Manifest(msgspec.Struct, kw_only=True, eq=False):
     version: str
     created_at: str
     kind: str = "rl"
+    trial: bool = False
+    """Whether it was built with `--limit`."""
     source: dict[str, Any] = {}
+    source_override: SourceOverride | Literal[False] | None = None
+    """False if it was built from the recipe's own source, and None if the manifest does not say."""
+    model: str = ""
     recipe: dict[str, Any] = {}
     inputs: dict[str, str] = {}
     """The SHA-256 of each file that the build read besides its source."""
@@ -142,6 +156,8 @@ class Manifest(msgspec.Struct, kw_only=True, eq=False):
     verl: dict[str, Any]
     needs: list[Need] = []
     changes: Changes | None = None
+    current_before: list[str] = []
+    """The versions that were current before this one, the latest first."""
     notes: list[str] = []
     path: str = ""
 
@@ -168,6 +184,13 @@ class Manifest(msgspec.Struct, kw_only=True, eq=False):
     @property
     def all_files(self) -> dict[str, File]:
         return {**self.files, **self.provenance}
+
+    @property
+    def versions_read(self) -> dict[str, str]:
+        """The version of each export that it was made from."""
+        if "recipe" in self.source:
+            return {self.source["recipe"]: self.source["version"]}
+        return dict(self.source.get("mix", {}))
 
     def parquet_files(self, split: str | None = None) -> dict[str, File]:
         return {

@@ -13,14 +13,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import msgspec
-
 from verl_assets.engine.local import Engine
 from verl_assets.errors import DataError, RecipeError
 from verl_assets.manifest.model import (
     MANIFEST,
     MEDIA_FILE,
     REPORT,
+    VERSIONS,
     DamagedManifestError,
     File,
     Manifest,
@@ -58,15 +57,19 @@ def publish(
     force: bool = False,
     inputs: Sequence[str] = (),
     workers: Engine | None = None,
+    keeps_current: bool = False,
 ) -> list[Manifest]:
-    """`inputs` are the paths and URLs that the build read. None is replaced, even with `force`."""
+    """`inputs` are the paths and URLs that the build read. None is replaced, even with `force`.
+
+    A trial, or any version with `keeps_current`, becomes current only where no full one is.
+    """
     with ExitStack() as stack:
         # One order for all builds, so that two with the same destinations cannot deadlock.
         locks = [stack.enter_context(s.lock()) for s in sorted(stores, key=lambda s: s.url)]
         publications = [_Publication(s, files.manifest.version, inputs, workers) for s in stores]
         for publication in publications:
             stack.callback(publication.tidy_up, locks)
-            publication.prepare(files, force)
+            publication.prepare(files, force, keeps_current or files.manifest.trial)
         for publication in publications:
             publication.commit(locks)
         return [located(p.manifest, p.url) for p in publications]
@@ -74,6 +77,7 @@ def publish(
 
 class _Publication:
     manifest: Manifest
+    """As it stands at the top, if the version becomes current."""
 
     def __init__(
         self, store: Store, version: str, inputs: Sequence[str], workers: Engine | None
@@ -91,38 +95,51 @@ class _Publication:
     def url(self) -> str:
         return f"{self.store.url}/{self.folder}"
 
-    def prepare(self, files: Files, force: bool) -> None:
+    def prepare(self, files: Files, force: bool, keeps_current: bool) -> None:
         self._clear_leftovers()
-        store = self.store
-        if stored := intact_version(store, self.version):
-            # An earlier version that becomes current again says what that changes.
-            current = read_manifest(store)
-            is_current = current is not None and current.version == self.version
-            changes = current.changes if current and is_current else files.manifest.changes
-            self.manifest = msgspec.structs.replace(stored, changes=changes)
+        current, stored = read_manifest(self.store), intact_version(self.store, self.version)
+        # The manifest and the report of a version that was moved name the folder that it left.
+        self.is_new = not stored or stored.path != self.url
+        self.manifest = manifest = located(files.manifest, self.url)
+        stays_below = keeps_current and current and not current.trial
+        if current and current.version == self.version:
+            manifest.changes, manifest.current_before = current.changes, current.current_before
+        elif current and not stays_below:
+            manifest.current_before = self._once_current(current)
+        if stored:
+            manifest.created_at = stored.created_at
+            manifest.provenance = manifest.provenance if self.is_new else stored.provenance
+        report = _signed(files.report(manifest).encode())
+        manifest.files = {**manifest.files, REPORT: _described(report)}
+        if not stays_below:
             self._plan_top(force)
-        else:
-            self._stage_version(files, force)
-        origin = _NEW_VERSION if self.is_new else self.folder
-        copies = {name: self.manifest.files[name] for name in self.changed if name != MANIFEST}
-        self._each("copy", [(f"{origin}/{name}", f"{_NEW_TOP}/{name}") for name in copies])
-        self._verify({f"{_NEW_TOP}/{name}": file for name, file in copies.items()})
-        if MANIFEST in self.changed:
-            self._write(f"{_NEW_TOP}/{MANIFEST}", self.manifest.encode())
+        if self.is_new:
+            self._stage_version(files, report)
+        self._stage_top(report)
+
+    def _once_current(self, current: Manifest) -> list[str]:
+        present = {item.name for item in self.store.items(VERSIONS)} - {self.version}
+        return [name for name in (current.version, *current.current_before) if name in present]
 
     def _each(self, method: str, calls: Sequence[delegated.Call]) -> list[Any]:
         return delegated.each(self.store, method, calls, self.workers, STAGING)
 
-    def _stage_version(self, files: Files, force: bool) -> None:
-        self.manifest, self.is_new = located(files.manifest, self.url), True
-        report = files.report(self.manifest).encode()
-        self.manifest.files = {**self.manifest.files, REPORT: _described(report)}
-        self._plan_top(force)
-        made = files.manifest.all_files
+    def _stage_version(self, files: Files, report: bytes) -> None:
+        made = {name: file for name, file in self.manifest.all_files.items() if name != REPORT}
         self._each("upload", [(files.folder / name, f"{_NEW_VERSION}/{name}") for name in made])
         self._verify({f"{_NEW_VERSION}/{name}": file for name, file in made.items()})
         self._write(f"{_NEW_VERSION}/{REPORT}", report)
         self._write(f"{_NEW_VERSION}/{MANIFEST}", self.manifest.encode())
+
+    def _stage_top(self, report: bytes) -> None:
+        """The report and the manifest say how the version became current, so they are no copies."""
+        written = {REPORT: report, MANIFEST: self.manifest.encode()}
+        origin = _NEW_VERSION if self.is_new else self.folder
+        copies = {name: self.manifest.files[name] for name in self.changed if name not in written}
+        self._each("copy", [(f"{origin}/{name}", f"{_NEW_TOP}/{name}") for name in copies])
+        self._verify({f"{_NEW_TOP}/{name}": file for name, file in copies.items()})
+        for name in filter(self.changed.__contains__, written):
+            self._write(f"{_NEW_TOP}/{name}", written[name])
 
     def _write(self, path: str, content: bytes) -> None:
         self.store.write(path, [content])
@@ -149,7 +166,8 @@ class _Publication:
                 self.obsolete += [name] if sha256 in known[name] else []
             elif sha256 != wanted[name].sha256:
                 self.changed.append(name)
-                foreign += [name] if name in present and sha256 not in known[name] else []
+                is_known = sha256 in known[name] or (name == REPORT and _has_our_report(store))
+                foreign += [name] if name in present and not is_known else []
         self.changed += [MANIFEST] if current != self.manifest else []
         read = {place for location in self.inputs for place in _places(location)}
         for name in (*self.changed, *self.obsolete):
@@ -167,7 +185,7 @@ class _Publication:
     def commit(self, locks: list[Callable[[], None]]) -> None:
         store = self.store
         _confirm(locks)
-        if self.is_new and store.items(self.folder):  # damaged since it was written: mend it
+        if self.is_new and store.items(self.folder):  # damaged or moved since it was written
             for name in [*self.manifest.all_files, MANIFEST]:
                 store.replace(f"{_NEW_VERSION}/{name}", f"{self.folder}/{name}")
         elif self.is_new:
@@ -222,6 +240,17 @@ def _top_manifest(store: Store) -> tuple[Manifest | None, bool]:
         return (manifest := load_manifest(store)), manifest is not None
     except DamagedManifestError:
         return None, True
+
+
+def _signed(report: bytes) -> bytes:
+    """The report with its own hash, since after a kill no manifest may list the top-level one."""
+    return report + b"<!-- %s -->" % hashlib.sha256(report).hexdigest().encode()
+
+
+def _has_our_report(store: Store) -> bool:
+    item = store.stat(REPORT)
+    content = b"".join(store.read(REPORT)) if item and not item.is_folder else b""
+    return content == _signed(content.rpartition(b"<!-- ")[0])
 
 
 def _described(content: bytes) -> File:
