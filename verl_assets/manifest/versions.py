@@ -1,5 +1,7 @@
 """Listing an export's versions, and removing old ones."""
 
+from collections.abc import Collection, Mapping
+
 from verl_assets.manifest.model import (
     MANIFEST,
     Manifest,
@@ -16,15 +18,43 @@ def versions(store: Store) -> list[Manifest]:
     return sorted(version_manifests(store), key=lambda m: m.created_at, reverse=True)
 
 
-def prune_versions(store: Store, keep: int, *, dry_run: bool = False) -> list[str]:
-    """Remove all but the current version and the newest others, `keep` in all."""
-    if not versions(store):
+def unneeded_versions(
+    stores: Mapping[str, Store], pruned: Collection[str], keep: int
+) -> dict[str, list[Manifest]]:
+    """What can go from each export in `pruned`. `stores` has every export that may read them.
+
+    Each keeps the `keep` full versions that were current last, and any that a kept version of
+    another export was made from.
+    """
+    found = {name: {m.version: m for m in versions(store)} for name, store in stores.items()}
+    pending = [
+        (name, version)
+        for name, own in found.items()
+        for version in (_latest(stores[name], own, keep) if name in pruned else own)
+    ]
+    while pending:
+        name, version = pending.pop()
+        if kept := found.get(name, {}).pop(version, None):
+            pending += kept.versions_read.items()
+    return {name: list(found[name].values()) for name in pruned}
+
+
+def _latest(store: Store, own: dict[str, Manifest], keep: int) -> list[str]:
+    current = load_manifest(store)
+    history = [current.version, *current.current_before] if current else []
+    full = [name for name in dict.fromkeys([*history, *own]) if name in own and not own[name].trial]
+    return [*history[:1], *full[:keep]]
+
+
+def remove_versions(store: Store, old: list[Manifest]) -> list[str]:
+    """Returns their names, less any that has become current since it was chosen."""
+    if not old:
         return []
     with store.lock():
         current = load_manifest(store)
-        others = [m for m in versions(store) if not current or m.version != current.version]
-        old = [m for m in others[keep - bool(current) :] if not _half_published(store, m, current)]
-        for manifest in [] if dry_run else old:
+        old = [m for m in old if not (current and m.version == current.version)]
+        old = [m for m in old if not _half_published(store, m, current)]
+        for manifest in old:
             folder = version_folder(manifest.version)
             for name, file in manifest.all_files.items():
                 if holds(store, f"{folder}/{name}", file):

@@ -1,4 +1,4 @@
-"""Commands that list, compare and remove the versions of an export."""
+"""Commands that list, compare, rebuild and remove the versions of an export."""
 
 from typing import Any
 
@@ -15,11 +15,25 @@ from verl_assets.cli.commands.options import FOLDER, OUT, settings_for
 def diff(old: str, new: str, out: str | None, as_json: bool) -> None:
     """Compare the rows, recipes and sources of two versions.
 
-    A VERSION is a folder, a version's name, or a recipe's name for its current version.
+    A VERSION is a folder, a version's name, a recipe's name for its current version, or a
+    parquet file.
     """
     from verl_assets.cli.diff import show_diff
 
     show_diff(old, new, settings_for(out), as_json)
+
+
+@click.command()
+@click.argument("version")
+@click.option("--out", metavar="FOLDER", help="An export root for the result [the version's own].")
+def rebuild(version: str, out: str | None) -> None:
+    """Build a version again, to the same bytes, from what it was made of.
+
+    A VERSION is a folder, a version's name, or a recipe's name for its current version.
+    """
+    from verl_assets.cli.build import rebuild_version
+
+    rebuild_version(version, settings_for(), out)
 
 
 @click.command()
@@ -41,10 +55,11 @@ def versions(name: str, out: str | None, folder: str | None) -> None:
     "--keep",
     type=click.IntRange(1),
     default=3,
-    help="Versions to keep, counting the current one.",
+    help="Full versions to keep: those that were current last.",
     show_default=True,
 )
 @click.option("--dry-run", is_flag=True, help="Only say what would be removed.")
+@click.option("--yes", "-y", is_flag=True, help="Remove without asking.")
 def prune(names: tuple[str, ...], out: str | None, **options: Any) -> None:
     """Remove old versions and stale stages, of all exports or the named ones."""
     from verl_assets.cli.prune import prune_exports
@@ -52,4 +67,4 @@ def prune(names: tuple[str, ...], out: str | None, **options: Any) -> None:
     prune_exports(names, settings_for(out), **options)
 
 
-COMMANDS = [diff, versions, prune]
+COMMANDS = [diff, rebuild, versions, prune]
