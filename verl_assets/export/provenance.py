@@ -20,13 +20,14 @@ from verl_assets.usercode import capture
 
 def write_provenance(build: Build, manifest: Manifest, folder: Path) -> list[str]:
     """Returns the names of the files that it wrote."""
-    texts: dict[str, str] = {}
+    copies: dict[str, bytes] = {}
     renamed: dict[str, str] = {}
     for reference, key in named_functions(build.recipe):
         code = capture(reference, key)
-        for module, source in code.sources:
-            name, source = re.sub(r"[^\w.-]", "_", f"{module}.py").lstrip(".-"), redact(source)
-            while name in TRAINER_CODE or texts.setdefault(name, source) != source:
+        for module, _ in code.sources:
+            name = re.sub(r"[^\w.-]", "_", f"{module}.py").lstrip(".-")
+            source = Path(code.folder, f"{module}.py").read_bytes()
+            while name in TRAINER_CODE or copies.setdefault(name, source) != source:
                 name = f"own_{name}"
             if module == code.module:
                 renamed[reference] = f"{name}:{code.name}"
@@ -34,10 +35,10 @@ def write_provenance(build: Build, manifest: Manifest, folder: Path) -> list[str
     recipe.pop("extends", None)
     if "hub" in recipe.get("source", {}) and (commit := manifest.source.get("commit")):
         recipe["source"]["revision"] = commit
-    texts |= {RECIPE: _yaml(recipe), CARD: _card(manifest)}
-    for name, text in texts.items():
-        (folder / name).write_text(text, encoding="utf-8")
-    return list(texts)
+    copies |= {RECIPE: _yaml(recipe).encode(), CARD: _card(manifest).encode()}
+    for name, content in copies.items():
+        (folder / name).write_bytes(content)
+    return list(copies)
 
 
 def _yaml(document: dict[str, Any]) -> str:
@@ -67,8 +68,9 @@ def _card(manifest: Manifest) -> str:
         description,
         f"Version `{manifest.version}`, {manifest.kind} data for verl, made by verl-assets.",
         "\n".join(["| Split | Source rows | Set aside | Rows |", "|---|---|---|---|", *counts]),
-        "`recipe.yaml` builds it again. `manifest.json` has the source, its hashes and verl's "
-        "settings, and `rejected.jsonl` the rows that were set aside. Its source's terms apply.",
+        "`verl-assets rebuild` builds it again. `manifest.json` has the source, its hashes and "
+        "verl's settings, and `rejected.jsonl` the rows that were set aside. Its source's terms "
+        "apply.",
     ]
     return "\n\n".join(filter(None, blocks)) + "\n"
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from verl_assets.errors import DataError
+from verl_assets.masking import redact
 from verl_assets.recipe.source import Source
 from verl_assets.records.values import to_json
 from verl_assets.sources.downloads import Downloads
@@ -41,9 +42,10 @@ class Function:
                 yield to_json(_fields_of(record)).encode() + b"\n"
                 count += 1
         except (Exception, SystemExit) as error:
+            cause = redact(repr(error), "\n".join(dict(self.code.sources).values()))
             raise DataError(
-                f"source.function {self.code.name} failed after {count:,} records: {error!r}"
-            ) from error
+                f"source.function {self.code.name} failed after {count:,} records: {cause}"
+            ) from None
 
 
 def _rows_of(result: Any) -> Any:

@@ -5,6 +5,7 @@ from typing import Any
 
 from verl_assets.engine.watching import watching
 from verl_assets.errors import RowError
+from verl_assets.masking import redact
 from verl_assets.reads import Reads
 from verl_assets.records.table import Records, check_storable
 from verl_assets.records.values import check_depth
@@ -22,7 +23,7 @@ class Transformed:
 def transform(code: UserCode, records: Records) -> Transformed:
     made: list[dict[str, Any]] = []
     counts: list[int | RowError] = []
-    inputs = records.to_dicts()
+    inputs, text = records.to_dicts(), "\n".join(dict(code.sources).values())
     with watching(code) as reads:
         function = code.load()
         for record in inputs:
@@ -30,7 +31,7 @@ def transform(code: UserCode, records: Records) -> Transformed:
                 made += (results := _apply(function, code.name, record))
                 counts.append(len(results))
             except RowError as error:
-                counts.append(RowError(*error.args))
+                counts.append(RowError(error.reason, redact(error.detail, text)))
     return Transformed(Records.from_dicts(made), counts, reads)
 
 
