@@ -3,10 +3,11 @@
 import os
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from verl_assets.cli.summary import summarise
-from verl_assets.cli.terminal import showing_progress
+from verl_assets.cli.terminal import say, showing_progress
 from verl_assets.errors import DataError, RecipeError, UserError
 from verl_assets.execution import runner
 from verl_assets.settings import Settings
@@ -20,6 +21,7 @@ def build_recipes(
     if len(recipes) > 1 and (how["folder"] or how["also"]):
         raise RecipeError("--local_save_dir and --hdfs_dir name one export's folder. Use --out.")
     loaded = [replace(Build.load(recipe, settings), **how) for recipe in recipes]
+    _refuse_namesakes(loaded)
     asked = {build.name: build.overridden(source=source, limit=limit) for build in loaded}
     ordered: dict[str, Build] = {}
     for build in asked.values():
@@ -38,6 +40,25 @@ def build_recipes(
     if failures:
         is_misuse = any(isinstance(error, RecipeError) for error in failures.values())
         raise (RecipeError if is_misuse else DataError)("\n\n".join(map(str, failures.values())))
+
+
+def _refuse_namesakes(builds: Sequence[Build]) -> None:
+    files: dict[str, Path | None] = {}
+    for build in (each for asked in builds for each in (*asked.needed(), asked)):
+        if files.setdefault(build.name, build.file) != build.file:
+            raise RecipeError(
+                f"{files[build.name]} and {build.file} would both be published as '{build.name}'. "
+                "Rename one of them."
+            )
+
+
+def rebuild_version(reference: str, settings: Settings, out: str | None) -> None:
+    from verl_assets.execution.rebuild import rebuild
+
+    with showing_progress():
+        export = rebuild(reference, settings, out)
+    say(f"{export.manifest.name}: version {export.version} gave the same bytes again.", bold=True)
+    say(f"It is in {export.path}")
 
 
 def _run(build: Build) -> runner.Built:

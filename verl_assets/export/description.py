@@ -26,6 +26,7 @@ from verl_assets.manifest.model import (
     Need,
     RewardRange,
 )
+from verl_assets.masking import redact, redact_values
 from verl_assets.recipe.paths import without_folders
 from verl_assets.recipe.source import ORIGIN_KEYS
 from verl_assets.records.ledger import Counts, add_counts
@@ -33,8 +34,11 @@ from verl_assets.schema.findings import errors_first
 from verl_assets.shipped.packing import shipped
 from verl_assets.stages.build import Build
 from verl_assets.stages.dataset import Dataset
+from verl_assets.stages.last_source import source_override
 
 _DATASETS = "verl_assets.formats.shipped.dataset"
+_TRIAL = "This is a trial of the first {:,} rows of each split. It replaces no full export."
+_NOT_IN_THE_NAME = ("generator_version", "created_at", "source_override", "model", "notes")
 _NEED_OUR_DATASET = {*OPTIONAL, "videos", "audios"}
 
 
@@ -73,8 +77,11 @@ def describe(
         version="",
         created_at=datetime.datetime.now(datetime.UTC).isoformat(),
         kind=recipe.kind,
+        trial=bool(build.limit),
         source=build.snapshot.pin,
-        recipe=build.described(),
+        source_override=source_override(build),
+        model=build.settings.model,
+        recipe=redact_values(build.recipe.model_dump(mode="json", exclude_defaults=True)),
         files=files,
         splits={s: msgspec.convert(c, Ledger, from_attributes=True) for s, c in counts.items()},
         duplicates=duplicates,
@@ -95,6 +102,9 @@ def describe(
         needs=[Need(*need) for need in job.needs.items()],
         notes=[*build.snapshot.notes, *rows.notes, *notes, *job.notes],
     )
+    if manifest.trial:
+        manifest.notes.insert(0, _TRIAL.format(build.limit))
+    manifest.notes = list(map(redact, manifest.notes))
     manifest.version = _version(manifest)
     return manifest
 
@@ -102,7 +112,7 @@ def describe(
 def _version(manifest: Manifest) -> str:
     """A digest of every file and of what the manifest says of them, less times and places."""
     said = dict(manifest)
-    for key in ("generator_version", "created_at", "source", "recipe"):
+    for key in (*_NOT_IN_THE_NAME, "source", "recipe"):
         del said[key]
     recipe = {k: v for k, v in manifest.recipe.items() if k not in ("description", "refresh")}
     recipe["source"] = {k: v for k, v in recipe.get("source", {}).items() if k not in ORIGIN_KEYS}

@@ -6,7 +6,7 @@ from typing import Any
 import dagster as dg
 from pydantic import Field
 
-from verl_assets.stages import freshness
+from verl_assets.stages import last_source
 from verl_assets.stages.build import Build
 
 OPTIONS = "verl_assets"
@@ -38,7 +38,7 @@ class BuildOptions(dg.ConfigurableResource[Any]):
             recompute=self.recompute or build.recompute,
         )
         if build.name in self.as_last_built:
-            build = freshness.as_last_built(build) or build
+            build = last_source.as_last_built(build) or build
         if build.recipe.mix and parts_are_in_run:
             return build
         return build.overridden(source=self.source, limit=self.limit)

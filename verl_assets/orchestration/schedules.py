@@ -14,7 +14,7 @@ from verl_assets.orchestration.naming import Naming
 from verl_assets.orchestration.resources import OPTIONS
 from verl_assets.recipe.loading import BUILT_IN
 from verl_assets.settings import Settings
-from verl_assets.stages import chain, freshness
+from verl_assets.stages import chain, freshness, last_source
 from verl_assets.stages.build import Build
 from verl_assets.storage.local import write_atomically
 
@@ -168,7 +168,7 @@ class Schedules:
 
 def _why_stale(build: Build, kept: list[str]) -> str | None:
     for each in (*build.needed(), build):
-        current = freshness.as_last_built(each) if each.name in kept else each
+        current = last_source.as_last_built(each) if each.name in kept else each
         if current and (reason := freshness.why_stale(current, freshness.last_build(current))):
             return reason if each is build else f"{each.name}, which it reads: {reason}"
     return None

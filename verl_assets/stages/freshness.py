@@ -1,5 +1,6 @@
 """Pinning a build's inputs, and telling without reading the data whether they have changed."""
 
+import shlex
 import threading
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,8 +11,8 @@ import msgspec
 from verl_assets.digests import digest, file_state, installation_digest
 from verl_assets.engine import progress
 from verl_assets.engine.local import open_engine
-from verl_assets.errors import UserError, redact
-from verl_assets.manifest.model import read_manifest, version_folder
+from verl_assets.errors import DataError, UserError
+from verl_assets.manifest.model import RECIPE, read_manifest, version_folder
 from verl_assets.manifest.paths import require_usable
 from verl_assets.manifest.publish import STAGING
 from verl_assets.recipe.paths import named_files, named_functions
@@ -20,9 +21,10 @@ from verl_assets.recipe.source import Source
 from verl_assets.settings import is_url
 from verl_assets.sources.files import Files
 from verl_assets.sources.snapshot import hashed, remember
-from verl_assets.stages import references
+from verl_assets.stages import last_source, references
 from verl_assets.stages.build import Build, Marks, Pin
 from verl_assets.stages.parts import DamagedPartError, Part, StoredPart
+from verl_assets.stages.secrets import refuse_secrets
 from verl_assets.storage.local import write_atomically
 from verl_assets.storage.store import open_store
 from verl_assets.storage.work import working
@@ -34,22 +36,33 @@ class LastBuild(msgspec.Struct):
     """None unless it succeeded."""
     version: str = ""
     outputs: str = ""
-    source: str | None = None
-    """The --source that it last succeeded with."""
-    limit: int | None = None
-    was_given_tables: bool = False
-    written_source: str = ""
-    """A digest of the recipe's `source` that those replaced."""
     readers: list[tuple[str, Part]] = []
     """The stored parts that read other files, each with its folder."""
 
 
 def pinned(build: Build) -> Build:
+    if build.scratch and build.pin:  # a rebuild brings the version's own
+        return build
     for folder in build.destinations:
         require_usable(folder)
+    refuse_secrets(build.recipe)
     progress.report(f"{build.name}: pinning the source")
     with working(build.work):
-        return replace(build, pin=Pin(_marks(build), build.origin().snapshot()))
+        build = replace(build, pin=Pin(_marks(build), build.origin().snapshot()))
+    _refuse_other_rows(build)
+    return build
+
+
+def _refuse_other_rows(build: Build) -> None:
+    """The recipe in a version's folder stands for that version, and for no other data."""
+    if not build.file or build.file.name != RECIPE or build.written_source:
+        return
+    made = read_manifest(open_store(str(build.file.parent)))
+    if made and made.source.get("files") != build.snapshot.pin["files"]:
+        raise DataError(
+            f"The source has changed since version {made.version} was built from this recipe. "
+            f"To get the same rows, run: verl-assets rebuild {shlex.quote(str(build.file.parent))}"
+        )
 
 
 def hash_ahead(build: Build) -> None:
@@ -118,22 +131,17 @@ def last_build(build: Build) -> LastBuild:
 
 
 def as_last_built(build: Build) -> Build | None:
-    """With the --source and --limit of its last build, until its recipe names another source.
+    return last_source.as_last_built(build)
 
-    None if its rows came from a table or an asset, so that only its export can be had here.
-    """
-    last, source = last_build(build), build.recipe.source
-    if source is None or last.written_source not in ("", digest(source)):
-        return build
-    if last.was_given_tables or (source.asset and last.version):
-        return None
-    if source.hub and not last.version:  # the work folder is gone, and the export may remember
-        current = read_manifest(open_store(build.destinations[0]))
-        return build.overridden(source=current and current.source.get("path"))
-    return build.overridden(source=last.source, limit=last.limit)
+
+def _is_recorded(build: Build) -> bool:
+    """A trial and a rebuild leave the record of the last full build as it is."""
+    return not (build.limit or build.scratch)
 
 
 def note_start(build: Build) -> None:
+    if not _is_recorded(build):
+        return
     unfinished = msgspec.structs.replace(last_build(build), marks=None)
     with working(build.work):
         write_atomically(_file(build), msgspec.json.encode(unfinished))
@@ -141,6 +149,8 @@ def note_start(build: Build) -> None:
 
 def note_success(build: Build, version: str, parts: Sequence[StoredPart]) -> None:
     assert build.pin
+    if not _is_recorded(build):
+        return
     outputs = _outputs_state(build, version)
     current = [read_manifest(open_store(url)) for url in build.destinations]
     if not all(manifest and manifest.version == version for manifest in current):
@@ -149,10 +159,6 @@ def note_success(build: Build, version: str, parts: Sequence[StoredPart]) -> Non
         build.pin.marks,
         version,
         outputs,
-        build.source if build.source == redact(build.source or "") else None,
-        build.limit,
-        bool(build.tables),
-        digest(build.written_source or build.recipe.source),
         [(str(stored.folder), stored.part) for stored in parts if stored.part.has_reads],
     )
     with working(build.work):
