@@ -45,7 +45,7 @@ def first_change(reads: Reads) -> str | None:
     for key, state in reads.items():
         kind, _, name = key.partition(" ")
         if kind == "service":
-            return f"its code {name}, whose answers may have changed"
+            return f"its code {name}, so what it reads cannot be seen"
         if state_of(kind, name) != state:
             return f"the {key} changed"
     return None

@@ -6,11 +6,13 @@ A hook cannot be removed, so this is for worker processes only.
 import ast
 import functools
 import os
+import re
 import sys
 import sysconfig
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
+from urllib.parse import unquote, urlsplit
 
 from verl_assets.reads import Kind, Reads, state_of
 from verl_assets.usercode import UserCode
@@ -20,6 +22,10 @@ _SERVICES = {
     "subprocess.Popen": "runs a program",
     "os.system": "runs a program",
 }
+# These open files from C, or import by a computed name, so no event tells what they read.
+_UNSEEN_IN_STDLIB = {"sqlite3", "dbm", "shelve", "ctypes", "importlib", "multiprocessing"}
+_SEEN_LIBRARIES = {"numpy", "sympy", "mpmath", "regex", "yaml", "jinja2", "PIL", "bs4", "ftfy"}
+"""They read through Python's `open`. Any other library may not."""
 _CHANGE_BY_THEMSELVES = ("/proc/", "/sys/", "/dev/")
 _watchers: list[Reads] = []
 
@@ -32,6 +38,8 @@ def watching(code: UserCode) -> Iterator[Reads]:
     _watchers.append(reads)
     try:
         _note_literals(code)
+        for library in sorted(_unseen_readers(code)):
+            reads[f"service uses {library}"] = ""
         yield reads
         for name in set(sys.modules) - known:
             _note_path("file", vars(sys.modules[name] or sys).get("__file__"))
@@ -58,8 +66,8 @@ def _on_event(event: str, arguments: tuple[Any, ...]) -> None:
     if event == "open" and not arguments[2] & os.O_WRONLY:
         _note_path("file", arguments[0])
     elif event == "sqlite3.connect":
-        _note_path("file", arguments[0])
-        _note_path("file", f"{arguments[0]}-wal")
+        name = os.fsdecode(arguments[0])
+        _note_path("file", unquote(urlsplit(name).path) if name.startswith("file:") else name)
     elif event in ("os.listdir", "os.scandir") and not _is_importing():
         _note_path("folder", arguments[0] or ".")
     elif event in _SERVICES:
@@ -83,6 +91,11 @@ def _note_path(kind: Kind, path: Any) -> None:
 def _note(kind: Kind, name: str) -> None:
     if (key := f"{kind} {name}") not in _watchers[-1]:
         _watchers[-1][key] = state_of(kind, name)
+
+
+def _unseen_readers(code: UserCode) -> set[str]:
+    words = set(re.findall(r"\w+", "\n".join(dict(code.sources).values())))
+    return (set(code.libraries) - _SEEN_LIBRARIES) | (words & _UNSEEN_IN_STDLIB)
 
 
 def _note_literals(code: UserCode) -> None:
