@@ -13,7 +13,11 @@ from verl_assets.cli.commands.options import FOLDER, MODEL, OUT, SOURCE, setting
 @OUT
 @FOLDER
 @click.option("--hdfs_dir", "also", metavar="URL", help="Publish to this very folder as well.")
-@click.option("--limit", type=click.IntRange(1), help="Keep only the first rows of each split.")
+@click.option(
+    "--limit",
+    type=click.IntRange(1),
+    help="A trial: the first rows of each split, which replace no full export.",
+)
 @click.option(
     "--engine", type=click.Choice(["local", "ray"]), default="local", help="Where to run."
 )
