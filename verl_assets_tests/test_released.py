@@ -91,7 +91,8 @@ def test_a_stored_recipe_builds_the_same_rows_over_its_stored_export(stored, nam
     assert before.keys() <= after.keys()
     assert after["splits"] == before["splits"]
     assert after["changes"]["since"] == before["version"]
-    assert before["version"] in stored.run("prune", name, "--keep", 1)
+    (stored.root / "data/blend").rename("blend")  # a kept mix would keep its parts' versions
+    assert before["version"] in stored.run("prune", name, "--keep", 1, "--yes")
 
 
 def test_a_stored_mix_builds_the_same_prompts_and_rewards(stored):

@@ -58,7 +58,7 @@ def test_publishing_reading_checking_listing_and_pruning(project, root):
     project.run("build", "mine", "--source", f"{root}/in")
     assert store.sha256("train.parquet") == sha256(project.export() / "train.parquet")
     project.run("check", f"{root}/mine/train.parquet")
-    project.run("prune", "mine", "--out", root, "--keep", 1)
+    project.run("prune", "mine", "--out", root, "--keep", 1, "--yes")
     assert project.run("versions", "mine", "--out", root).count("/versions/") == 1
     store.write("train.parquet", [b"theirs"])
     assert "--force" in project.run("build", "mine", "--out", root, status=1)
@@ -240,7 +240,7 @@ def test_clips_are_published_and_pruned_with_their_version(project, root):
         sound = project.write("a.wav", clips.tone(pitch))
         project.recipe([{"question": "<audio>Hz?", "answer": pitch, "a": "a.wav"}], audios="a")
         project.run("build", "mine", "--out", root)
-    project.run("prune", "mine", "--out", root, "--keep", 1)
+    project.run("prune", "mine", "--out", root, "--keep", 1, "--yes")
     [path] = va.read(f"{root}/mine").to_arrow()["audios"][0].as_py()
     folder, _, name = path.rpartition("/")
     assert open_store(folder).sha256(name) == sha256(sound)

@@ -115,7 +115,7 @@ def test_prune_keeps_the_current_version_and_other_peoples_files(project):
         "prune", "--keep", 2, "--dry-run"
     )
     assert project.published() == before
-    project.run("prune", "--keep", 2)
+    project.run("prune", "--keep", 2, "--yes")
     left = {path.parent.name for path in project.export().glob("versions/*/train.parquet")}
     assert left == {versions[0], versions[3]}
     assert (note.read_text(), other.read_text()) == ("mine", "mine")

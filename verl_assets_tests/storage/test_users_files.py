@@ -13,7 +13,7 @@ def test_a_staging_folder_of_the_users_is_left_alone(project):
     outside = project.write("elsewhere/keep.txt", "mine too")
     (own.parent / "link").symlink_to(outside.parent)
     project.build(sums(2))
-    project.run("prune", "--keep", 1)
+    project.run("prune", "--keep", 1, "--yes")
     assert (own.read_text(), outside.read_text()) == ("mine", "mine too")
     assert (own.parent / "link").is_symlink()
 
