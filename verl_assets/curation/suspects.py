@@ -33,7 +33,8 @@ class Suspects(Filter):
             for at, answer in enumerate(batch.columns["suspect"].to_pylist())
             if answer is not None
         )
-        return Judged(drop=found) if self.drops else Judged(flag=found)
+        # A hard question also makes models agree, so an evaluation row goes only by a decision.
+        return Judged(drop=found) if self.drops and batch.split == "train" else Judged(flag=found)
 
 
 FILTER = Suspects
