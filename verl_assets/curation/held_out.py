@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from verl_assets.curation.leak_index import Held, Subjects, user_texts
+from verl_assets.compare.terms import user_texts
+from verl_assets.curation.leak_index import Held, Subjects
 from verl_assets.drafting import names, shapes
 from verl_assets.drafting.fields import Fields, key_of
 from verl_assets.errors import RecipeError, redact
@@ -15,6 +16,7 @@ from verl_assets.formats.media.images import MEDIA as IMAGES
 from verl_assets.formats.messages import conversations, message
 from verl_assets.recipe.source import Source
 from verl_assets.records.batch import Batch, Problems
+from verl_assets.rewards.answers import ground_truths
 from verl_assets.sources.reading import read_files
 from verl_assets.stages import chain, references
 from verl_assets.stages.build import Build
@@ -33,7 +35,7 @@ def held_out(rows: Dataset, build: Build) -> tuple[list[Held], list[str]]:
     """The rows, and the literal text that the templates on either side add."""
     literals = _literals(build)
     batches = (batch for split in rows.splits if split != "train" for batch in rows.batches(split))
-    groups: list[list[Rows]] = [[_rows({"split": batch.split}, batch) for batch in batches]]
+    groups: list[list[Rows]] = [[_rows({"split": b.split}, b, build) for b in batches]]
     for reference in references.against(build):
         if isinstance(reference, Build):
             other = pinned(reference)
@@ -48,13 +50,25 @@ def held_out(rows: Dataset, build: Build) -> tuple[list[Held], list[str]]:
     literals = list(dict.fromkeys(literal.strip() for literal in literals))
     parts = [part for group in groups for part in group if len(part[1])]
     return [
-        Held(place, rows, Subjects.of(table, literals)) for place, rows, table in parts
+        Held(place, rows, Subjects.of(table, literals), user_texts(table))
+        for place, rows, table in parts
     ], literals
 
 
-def _rows(place: dict[str, object], batch: Batch) -> Rows:
+def _rows(place: dict[str, object], batch: Batch, build: Build) -> Rows:
     columns = {name: batch.columns[name] for name in ("prompt", "images") if name in batch.columns}
+    columns["ground_truth"] = _answers(batch, build)
     return place, batch.rows.to_numpy().copy(), pa.table(columns)
+
+
+def _answers(batch: Batch, build: Build) -> pa.Array:
+    """The source's own answers, which a copy of a corrected row still has. Null if unknown."""
+    exported = batch.records.texts(("reward_model", "ground_truth"))
+    if exported.null_count < len(batch):
+        return exported
+    if build.recipe.reward:
+        return ground_truths(build.recipe.reward, batch, Problems())
+    return batch.records.texts(("ground_truth",))
 
 
 def _literals(build: Build) -> list[str]:
@@ -77,10 +91,10 @@ def _shared_affixes(texts: list[str]) -> list[str]:
 
 def _of_recipe(build: Build) -> Iterator[Rows]:
     """Its evaluation splits; or all of it, if it has only `train`, as a benchmark often does."""
-    rows = chain.unchecked(build, "templated")
+    rows = chain.rows_ignoring_rejections(build, "templated")
     for split in [split for split in rows.splits if split != "train"] or ["train"]:
         for batch in rows.batches(split):
-            yield _rows({"source": build.name, "split": split}, batch)
+            yield _rows({"source": build.name, "split": split}, batch, build)
 
 
 def _of_file(source: Source, build: Build) -> Iterator[Rows]:
@@ -94,7 +108,7 @@ def _of_file(source: Source, build: Build) -> Iterator[Rows]:
             row += len(chunk)
             if len(batch):
                 columns = _asked(batch, name, build, snapshot.image_root)
-                yield _rows({"source": name}, batch.add(columns))
+                yield _rows({"source": name}, batch.add(columns), build)
 
 
 def _asked(batch: Batch, name: str, build: Build, image_root: str | None) -> dict[str, pa.Array]:

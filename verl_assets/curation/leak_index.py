@@ -8,15 +8,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from verl_assets.compare.hashes import ODD, media_hashes
+from verl_assets.compare.terms import user_texts
 from verl_assets.compare.tokens import Tokens, normalised, spelled_out
+from verl_assets.curation.paraphrases import ParaphraseIndex, Questions
 from verl_assets.errors import RowError
 from verl_assets.records.batch import Problems
-from verl_assets.records.lists import items, joined
 from verl_assets.records.table import single
+from verl_assets.records.values import to_text
 
 COVERAGE = 0.7
 """A close variant shares this much of its word 8-grams with the evaluation rows."""
 _SIEVE_BITS = 24
+_LONGEST_ANSWER = 100
+"""A longer ground truth holds tests or constraints, which a copy may spell in another way."""
 
 
 @dataclass(frozen=True)
@@ -25,6 +29,7 @@ class Subjects:
 
     texts: pa.Array
     images: np.ndarray
+    truths: pa.Array | None
 
     @classmethod
     def of(cls, table: pa.Table, literals: Sequence[str]) -> "Subjects":
@@ -32,7 +37,17 @@ class Subjects:
         for literal in sorted(literals, key=len, reverse=True):
             if any(character.isalpha() for character in literal):
                 texts = pc.replace_substring(texts, literal.strip(), " ", max_replacements=1)
-        return cls(normalised(texts), media_hashes(table))
+        truths = single(table["ground_truth"]) if "ground_truth" in table.column_names else None
+        return cls(normalised(texts), media_hashes(table), truths)
+
+    def questions(self) -> Questions:
+        answers = pa.nulls(len(self.texts), pa.string()) if self.truths is None else self.truths
+        if answers.type != pa.string():
+            values = answers.to_pylist()
+            answers = pa.array([None if a is None else to_text(a) for a in values], pa.string())
+        answers = pc.replace_substring_regex(answers, r"(?s)^.*####", "")
+        answers = pc.if_else(pc.greater(pc.utf8_length(answers), _LONGEST_ANSWER), "", answers)
+        return Questions(self.texts, answers.fill_null(""), self.images)
 
     def hashes(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         """Exact and number-blind hashes of each row, then all 8-grams and their rows."""
@@ -44,16 +59,6 @@ class Subjects:
         return exact + self.images, masked + self.images, grams * ODD, rows
 
 
-def user_texts(table: pa.Table) -> pa.Array:
-    prompt = single(table["prompt"])
-    if prompt.type == pa.string():
-        return prompt.fill_null("")
-    contents, is_user = items(prompt, "content"), pc.equal(items(prompt, "role"), "user")
-    return joined(
-        prompt, pc.if_else(is_user, contents, "") if is_user.false_count else contents, " "
-    )
-
-
 @dataclass(frozen=True)
 class Held:
     """Some evaluation rows."""
@@ -61,6 +66,8 @@ class Held:
     place: dict[str, object]
     rows: np.ndarray
     subjects: Subjects
+    prompts: pa.Array
+    """As they were written, to show beside a row that matches."""
 
 
 class _Lookup:
@@ -77,7 +84,13 @@ class _Lookup:
 
 
 class LeakIndex:
-    def __init__(self, held: Sequence[Held]) -> None:
+    def __init__(self, held: Sequence[Held], *, finds_paraphrases: bool) -> None:
+        self._prompts = pa.chunked_array([part.prompts for part in held])
+        self._paraphrases = None
+        if finds_paraphrases:
+            texts, answers, media = zip(*(part.subjects.questions() for part in held), strict=True)
+            whole = pa.concat_arrays(texts), pa.concat_arrays(answers), np.concatenate(media)
+            self._paraphrases = ParaphraseIndex(Questions(*whole))
         self._places = [part.place for part in held]
         self._part = np.repeat(np.arange(len(held)), [len(part.rows) for part in held])
         self._rows = np.concatenate([part.rows for part in held])
@@ -93,24 +106,27 @@ class LeakIndex:
         self._sieve = np.zeros(1 << _SIEVE_BITS, bool)
         self._sieve[_slots(self._grams.keys)] = True
 
-    def search(self, subjects: Subjects) -> tuple[Problems, Problems]:
-        """The copies, and the close variants."""
+    def search(self, subjects: Subjects) -> Problems:
+        """Return each row that copies, rewords or comes close to an evaluation row."""
         exact, masked, grams, rows = subjects.hashes()
-        copies, variants = Problems(), Problems()
+        found = Problems()
         low, high = (np.searchsorted(self._exact, exact, side) for side in ("left", "right"))
         for at in np.flatnonzero((high > low) & (exact != 0)).tolist():
             words = spelled_out(subjects.texts[at].as_py())
             for owner in self._order[low[at] : high[at]]:
                 if spelled_out(self._texts[int(owner)].as_py()) == words:
-                    copies[at] = self._error("leak", "it is a copy of", owner)
+                    found[at] = self._error("leak", "it is a copy of", owner)
                     break
         alike = self._masked.find(masked)
         for at in np.flatnonzero((alike >= 0) & (masked != 0)).tolist():
             owner = self._masked.owners[alike[at]]
-            variants[at] = self._error("leak_variant", "only its numbers differ from", owner)
+            found.setdefault(at, self._error("leak_variant", "only its numbers differ from", owner))
+        if self._paraphrases:
+            for at, owner in self._paraphrases.search(subjects.questions()).items():
+                found.setdefault(at, self._error("leak_paraphrase", "it rewords", owner))
         for at, owner in self._covered(grams, rows, len(exact)):
-            variants.setdefault(at, self._error("leak_variant", "it shares most words with", owner))
-        return copies, Problems({at: error for at, error in variants.items() if at not in copies})
+            found.setdefault(at, self._error("leak_variant", "it shares most words with", owner))
+        return found
 
     def _covered(self, grams: np.ndarray, rows: np.ndarray, size: int) -> list[tuple[int, int]]:
         needed = COVERAGE * np.bincount(rows, minlength=size)
@@ -128,7 +144,8 @@ class LeakIndex:
     def _error(self, reason: str, relation: str, owner: int) -> RowError:
         place, row = self._places[self._part[owner]], int(self._rows[owner])
         detail = f"{relation} row {row} of {' '.join(map(str, place.values()))}"
-        return RowError(reason, detail, {**place, "row": row})
+        record = {"prompt": self._prompts[int(owner)].as_py()}
+        return RowError(reason, detail, {**place, "row": row, "record": record})
 
 
 def _slots(keys: np.ndarray) -> np.ndarray:

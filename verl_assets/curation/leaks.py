@@ -1,4 +1,4 @@
-"""`curate.leaks`: training rows that copy, or come close to, an evaluation row."""
+"""`curate.leaks`: training rows that copy, reword or come close to an evaluation row."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -10,17 +10,16 @@ from verl_assets.curation.held_out import held_out
 from verl_assets.curation.leak_index import LeakIndex, Subjects
 from verl_assets.engine.local import Engine
 from verl_assets.recipe.model import Recipe
-from verl_assets.records.batch import Batch, Problems
+from verl_assets.records.batch import Batch
 from verl_assets.stages.build import Build
 from verl_assets.stages.dataset import Dataset
-
-_NOT_CHECKED = "Leaks were not checked: there is no other split and no `against`."
+from verl_assets.stages.labels import decisions_in
 
 
 @dataclass(frozen=True)
 class Leaks(Filter):
     order = 20
-    reasons = ("leak",)
+    reasons = ("leak", "leak_paraphrase")
     needs_all_rows = True
 
     drops: bool
@@ -34,15 +33,21 @@ class Leaks(Filter):
     @classmethod
     def prepare(cls, rows: Dataset, build: Build, engine: Engine) -> Self:
         held, literals = held_out(rows.at("templated"), build)
-        return cls(build.recipe.curate.leaks == "drop", LeakIndex(held) if held else None, literals)
+        action = build.recipe.curate.leaks
+        index = LeakIndex(held, finds_paraphrases=bool(action)) if held else None
+        return cls(action != "report", index, literals)
 
     def apply(self, batch: Batch) -> Judged:
-        if self.index is None:
-            return Judged(notes={_NOT_CHECKED: len(batch)})
-        if batch.split != "train":
-            return Judged()
-        copies, variants = self.index.search(Subjects.of(pa.table(batch.columns), self.literals))
-        return Judged(copies, variants) if self.drops else Judged(flag=Problems(variants | copies))
+        judged = Judged()
+        if self.index is None or batch.split != "train":
+            return judged
+        found = self.index.search(Subjects.of(pa.table(batch.columns), self.literals))
+        decisions = decisions_in(batch)
+        for at, error in found.items():
+            if error.reason == "leak" or decisions[at] != "keep":
+                is_dropped = self.drops and error.reason in self.reasons
+                (judged.drop if is_dropped else judged.flag)[at] = error
+        return judged
 
 
 FILTER = Leaks
