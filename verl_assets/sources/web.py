@@ -19,7 +19,7 @@ import httpx2
 from msgspec.structs import replace
 
 from verl_assets.digests import digest
-from verl_assets.errors import DataError, redact
+from verl_assets.errors import DataError, OutageError, redact
 from verl_assets.sources.downloads import Downloads
 from verl_assets.sources.readers import format_of, is_data_file, require_data_file
 from verl_assets.sources.snapshot import Snapshot
@@ -91,8 +91,11 @@ class Web:
                         if response.is_success:
                             yield response
                             return
-                    if pause is None or response.status_code not in _TEMPORARY_STATUSES:
-                        raise self._failed(f"{response.status_code} {response.reason_phrase}")
+                    status = f"{response.status_code} {response.reason_phrase}"
+                    if response.status_code not in _TEMPORARY_STATUSES:
+                        raise self._failed(status, DataError)
+                    if pause is None:
+                        raise self._failed(status)
                     asked = response.headers.get("Retry-After", "")
                     time.sleep(min(int(asked), _TIMEOUT_SECONDS) if asked.isdecimal() else pause)
         except (httpx2.HTTPError, httpx2.InvalidURL, OSError) as error:
@@ -139,8 +142,8 @@ class Web:
             except (EOFError, gzip.BadGzipFile, zlib.error) as error:
                 raise self._failed(f"the response is truncated or damaged ({error})") from None
 
-    def _failed(self, cause: str) -> DataError:
-        return DataError(f"Cannot download {self.url} : {cause}")
+    def _failed(self, cause: str, kind: type[DataError] = OutageError) -> DataError:
+        return kind(f"Cannot download {self.url} : {cause}")
 
 
 def _is_encoded(response: httpx2.Response) -> bool:

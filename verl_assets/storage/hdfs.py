@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 import hdfs_native
 
-from verl_assets.errors import DataError
+from verl_assets.errors import DataError, OutageError
 from verl_assets.storage import hadoop
 from verl_assets.storage.lease import lease
 from verl_assets.storage.store import Item, Store, split_url
@@ -23,6 +23,7 @@ _PACKET = 64 << 10
 _MAX_WINDOW = 4 << 20
 # By default a dead NameNode is retried for three minutes.
 _CONFIG = {"dfs.client.failover.max.attempts": "3"}
+_PASSING = ("SafeMode", "could only be", "refused", "Standby", "IO error")
 _CAUSES = {
     "SafeMode": "the NameNode is in safe mode. Build again once it has left it",
     "QuotaExceeded": "the folder's quota is used up. Free some space, or run `verl-assets prune`",
@@ -55,7 +56,7 @@ class HdfsStore(Store):
             raise self._silent() from None
 
     def _silent(self) -> DataError:
-        self._silence = DataError(
+        self._silence = OutageError(
             f"HDFS at {self.url} did not answer for {DEADLINE_SECONDS} s. "
             "Check that the NameNode and the DataNodes are running."
         )
@@ -77,7 +78,8 @@ class HdfsStore(Store):
             return absent
         said = f"{type(failure).__name__}: {failure}"
         cause = next((text for sign, text in _CAUSES.items() if sign in said), "it failed")
-        raise DataError(f"HDFS at {self.url}: {cause}. ({said.splitlines()[0][:300]})") from failure
+        kind = OutageError if any(sign in said for sign in _PASSING) else DataError
+        raise kind(f"HDFS at {self.url}: {cause}. ({said.splitlines()[0][:300]})") from failure
 
     def stat(self, path: str) -> Item | None:
         status = self._call(self._client.get_file_info, self._path(path), absent=None)

@@ -16,7 +16,7 @@ from contextlib import contextmanager, suppress
 
 from verl_assets.digests import digest
 from verl_assets.engine import progress
-from verl_assets.errors import DataError
+from verl_assets.errors import DataError, OutageError
 from verl_assets.storage.store import Store, open_store
 
 FOLDER = ".locks"
@@ -65,7 +65,7 @@ class _Claim:
 
     def confirm(self) -> None:
         if not self._is_held(self.store):
-            raise DataError(f"Another build took over {self.store.url}. Run this one again.")
+            raise OutageError(f"Another build took over {self.store.url}. Run this one again.")
 
     def _is_held(self, store: Store) -> bool:
         """A claim that is close to stale may be taken at any moment, so it must win again."""

@@ -8,9 +8,9 @@ from typing import Any
 import boto3
 from boto3.exceptions import Boto3Error
 from botocore.config import Config
-from botocore.exceptions import BotoCoreError, ClientError
+from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError
 
-from verl_assets.errors import DataError
+from verl_assets.errors import DataError, OutageError
 from verl_assets.storage.lease import lease
 from verl_assets.storage.store import CHUNK_BYTES, Item, Store, split_url
 
@@ -36,9 +36,12 @@ class S3Store(Store):
         try:
             yield
         except (ClientError, Boto3Error) as error:
-            raise DataError(f"S3 at {self.url}: {error}") from error
+            answer = getattr(error, "response", {}).get("ResponseMetadata", {})
+            kind = OutageError if answer.get("HTTPStatusCode", 0) >= 500 else DataError
+            raise kind(f"S3 at {self.url}: {error}") from error
         except BotoCoreError as error:
-            self._outage = DataError(f"S3 at {self.url} cannot be reached: {error}")
+            kind = DataError if isinstance(error, NoCredentialsError) else OutageError
+            self._outage = kind(f"S3 at {self.url} cannot be reached: {error}")
             raise self._outage from error
 
     def stat(self, path: str) -> Item | None:
