@@ -6,6 +6,7 @@ from typing import Any, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from verl_assets.recipe.fields import Function, Section, name_of
+from verl_assets.recipe.terms import RewardFrame
 
 
 def is_parquet(reference: Any) -> bool:
@@ -58,6 +59,8 @@ class Mix(Section):
     """Picks the rows."""
     rewards: Literal["scaled", "own"] = "scaled"
     """`scaled` brings each part's score into 0 to 1. `own` keeps its score and its metrics."""
+    reward: RewardFrame = Field(default_factory=RewardFrame)
+    """Thinking and terms for all rows. Write it as the recipe's top-level `reward`."""
     kind: Literal["rl", "sft"] = "rl"
     """Follows from the parts that are recipes. Set it for a mix of SFT files alone."""
 

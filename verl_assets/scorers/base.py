@@ -4,14 +4,16 @@ import copy
 import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, ClassVar, Literal, Self
-
-import pyarrow as pa
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 from verl_assets.errors import RowError
-from verl_assets.records.batch import Batch, Problems
 from verl_assets.records.values import to_text
 from verl_assets.templates.keys import Section
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from verl_assets.records.batch import Batch, Problems
 
 _WRONG_ANSWERS = ("918273", "4646", "zq")
 _WHOLE_WITH_POINT = re.compile(r"(-?[0-9]+)\.0+")
@@ -40,6 +42,14 @@ class Scorer:
     """For a scorer of another package with no `grade`: whether it has a `reward_module`."""
     requires: tuple[str, ...] = ()
     """What the trainer's environment needs beyond verl."""
+    verl_requires: tuple[str, ...] = ()
+    """The same for verl's own function, under `reward.implementation: verl`."""
+    pays_for_format = False
+    """Whether its score holds more than how right the reply is, so that `acc` differs from it."""
+    needs_answer = True
+    """Whether a recipe must give `reward.answer`."""
+    free_answers: tuple[str, ...] = ()
+    """Answers that know nothing of a row. The audit names each row that one of them wins."""
     style = "rule"
     ability = "general"
     instruction = ""
@@ -95,20 +105,29 @@ class Scorer:
         """The `reward_kwargs` that the trainer must be given, each with what it is."""
         return {}
 
-    def truth_fields(self) -> dict[str, str]:
+    def truth_fields(self) -> dict[str, Any]:
         """Fields or templates that go into the ground truth beside the answer.
 
         If there are any, `clean` gets a mapping of their values, with the answer under `answer`.
         """
         return {}
 
-    def variable(self, name: str, batch: Batch, problems: Problems) -> pa.Array:
+    def variable(self, name: str, batch: "Batch", problems: "Problems") -> "pa.Array":
         """The values of one of `variables`. They may depend on `parameters` and `files()`."""
         raise NotImplementedError(name)
 
     def cheats(self, ground_truth: Any, question: str) -> dict[str, str]:
         """Whole replies that must lose, by the name of the trick. The audit adds its own."""
         return {}
+
+    def requests_per_reply(self, ground_truth: Any) -> int:
+        """For a `paid` scorer, the most requests that grading one reply makes."""
+        return 1
+
+    @property
+    def is_ours(self) -> bool:
+        """Whether it has a function that can go into reward.py."""
+        return type(self).grade is not None or self.shipped
 
     @property
     def reward_module(self) -> str:

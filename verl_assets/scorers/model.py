@@ -12,6 +12,7 @@ class Model(Scorer):
     style = "model"
     form = "any"
     allows_no_answer = True
+    needs_answer = False
 
     def clean(self, answer: Any) -> str:
         return "" if answer is None else to_text(answer)

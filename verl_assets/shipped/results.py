@@ -5,11 +5,23 @@ import numbers
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+_ROUNDING = 1e-6
+
 
 def score_of(result: Any) -> float:
     """The number in a result, which may be a mapping or a tuple."""
     result = flat_result(result)
     return float(result["score"] if isinstance(result, dict) else result)
+
+
+def accuracy(result: Any, full_reward: float = 1.0) -> float:
+    """The share of a reply that is right, so 1.0 for a right one, whatever else its score holds."""
+    result = flat_result(result)
+    if isinstance(result, dict) and isinstance(result.get("acc"), (int, float)):
+        share = float(result["acc"])
+    else:
+        share = score_of(result) / full_reward
+    return 1.0 if share >= 1 - _ROUNDING else max(share, 0.0)
 
 
 def flat_result(result: Any) -> Any:
