@@ -32,7 +32,8 @@ def read(reading: Reading) -> Iterator[Chunk]:
     cells = header if isinstance(header, list) else []
     is_spaced = len(cells) > 1 and all(cell.startswith(" ") for cell in cells[1:])
     parser = _Parser(reading, delimiter, is_spaced, len(cells))
-    return chunks(grid.records(parser.rows(), header_at, reading, parser.notes), parser.notes)
+    rows = ((parser.line, row) for row in parser.rows())
+    return chunks(grid.records(rows, header_at, reading, parser.notes), parser.notes)
 
 
 def _fit(sample: list[grid.Row], reading: Reading) -> tuple[int, int]:

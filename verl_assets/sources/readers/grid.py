@@ -60,22 +60,23 @@ def _wide_rows(sample: Sequence[Row]) -> list[int]:
 
 
 def records(
-    rows: Iterable[Row], header_at: int, reading: Reading, notes: list[str]
-) -> Iterator[tuple[Any, int]]:
+    rows: Iterable[tuple[int, Row]], header_at: int, reading: Reading, notes: list[str]
+) -> Iterator[tuple[Any, int, int]]:
+    """Each record with its size and its line, from rows that each come with their line."""
     header: list[str] = []
     names: list[str] = []
     if header_at == NO_HEADER:
         rows, ahead = itertools.tee(rows)
-        names = _numbered_names(list(itertools.islice(ahead, SAMPLE_ROWS)))
+        names = _numbered_names([row for _, row in itertools.islice(ahead, SAMPLE_ROWS)])
         del ahead
     skipped_cells = False
     first: list[tuple[int, list[str]]] = []
     last: deque[tuple[int, list[str]]] = deque(maxlen=_LAST_ROWS)
-    for position, row in enumerate(rows):
+    for position, (line, row) in enumerate(rows):
         if position < header_at:
             skipped_cells |= isinstance(row, Broken) or _filled(row) > 1
         elif isinstance(row, Broken):
-            yield row, len(row.text)
+            yield row, len(row.text), line
         elif position == header_at:
             header, names = _trimmed(row), _names(row, reading)
         elif any(cell.strip() for cell in row[len(names) :]):
@@ -84,7 +85,7 @@ def records(
                 f"{'header' if header else 'other rows'} {len(names)}. Put quotes around a cell "
                 "that holds the separator"
             )
-            yield Broken(RowError("unreadable", detail), row), sum(map(len, row))
+            yield Broken(RowError("unreadable", detail), row), sum(map(len, row)), line
         elif any(map(str.strip, row)):
             if header and header[0] in row[0] and _trimmed(row) == header:
                 continue
@@ -92,7 +93,7 @@ def records(
             if len(first) < 2:
                 first.append((position, row))
             cells = row + [""] * (len(names) - len(row))
-            yield dict(zip(names, cells, strict=False)), sum(map(len, row))
+            yield dict(zip(names, cells, strict=False)), sum(map(len, row)), line
     if skipped_cells and reading.options.header_row is None:
         notes.append(
             f"Row {header_at + 1} of {reading.name} is taken as the header, and the rows above it "

@@ -63,12 +63,12 @@ def read(reading: Reading) -> Iterator[Chunk]:
         ) from error
 
 
-def _records(book: Any, reading: Reading, notes: list[str]) -> Iterator[tuple[Any, int]]:
+def _records(book: Any, reading: Reading, notes: list[str]) -> Iterator[tuple[Any, int, int]]:
     sheet, sample = _choose(book, reading, notes)
     header_at = grid.find_header(sample, reading)
     doubts = _Doubts()
     rows = _unmerged(_rows(sheet, doubts), _survey(sheet, doubts), header_at)
-    yield from grid.records(rows, header_at, reading, notes)
+    yield from grid.records(enumerate(rows, 1), header_at, reading, notes)
     notes += doubts.notes(reading.name)
 
 
