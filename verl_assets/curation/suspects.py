@@ -1,4 +1,4 @@
-"""`curate.suspects`: rows whose replies agree on another answer than the ground truth."""
+"""`curate.suspects`: rows whose replies agree on another answer. They are always listed."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -21,7 +21,7 @@ class Suspects(Filter):
 
     @classmethod
     def is_on(cls, recipe: Recipe) -> bool:
-        return bool(recipe.curate.suspects)
+        return bool(recipe.replies)
 
     @classmethod
     def prepare(cls, rows: Dataset, build: Build, engine: Engine) -> Self:

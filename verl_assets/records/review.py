@@ -3,6 +3,7 @@
 import msgspec
 
 SPREAD = ("never", "up to 25%", "up to 50%", "up to 75%", "under 100%", "always")
+AGREEMENT = ("right_paid", "right_unpaid", "wrong_paid", "wrong_unpaid")
 
 
 class Example(msgspec.Struct):
@@ -29,6 +30,43 @@ class Suspect(Example):
     question: str
     agree: int
     replies: int
+    solution: str = ""
+    """The source's worked solution."""
+    images: list[str] = []
+    """Thumbnails, as `data:` URLs."""
+    agreeing: list[str] = []
+    """Some of the replies that give `answer`."""
+    others: list[str] = []
+    """Some of the rest, beginning with any that were paid."""
+
+
+class Disagreement(msgspec.Struct):
+    """A reply that the reward judges otherwise than its label does."""
+
+    kind: str
+    """`right_unpaid` or `wrong_paid`."""
+    split: str
+    index: int
+    question: str
+    ground_truth: str
+    reply: str
+    score: float
+
+
+class Agreement(msgspec.Struct):
+    """How the reward's verdicts compare with the labels of the replies."""
+
+    counts: dict[str, int] = msgspec.field(default_factory=lambda: dict.fromkeys(AGREEMENT, 0))
+    unlabelled: int = 0
+    disagreements: list[Disagreement] = []
+
+    @property
+    def headline(self) -> str:
+        total = sum(self.counts.values())
+        agreed = self.counts["right_paid"] + self.counts["wrong_unpaid"]
+        rest = f" {self.unlabelled:,} more have no label." if self.unlabelled else ""
+        share = f" ({agreed / total:.1%})" if total else ""
+        return f"The reward agrees with {agreed:,} of {total:,} labelled replies{share}.{rest}"
 
 
 class Rates(msgspec.Struct):
@@ -60,7 +98,7 @@ class Review(msgspec.Struct):
     ambiguous: int = 0
     cut_off: int = 0
     failed: int = 0
-    """The reward function raised or hung on them."""
+    """They could not be scored, and count as neither right nor wrong."""
     rates: Rates | None = None
     steps: list[Rates] = []
     causes: list[Cause] = []
@@ -69,7 +107,8 @@ class Review(msgspec.Struct):
     doubted_examples: list[Example] = []
     suspected: int = 0
     suspects: list[Suspect] = []
-    """The hundred with most agreement."""
+    """Those with most agreement. flagged.jsonl and rejected.jsonl list them all."""
+    agreement: Agreement | None = None
     notes: list[str] = []
 
     @property

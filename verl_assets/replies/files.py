@@ -13,6 +13,7 @@ from verl_assets.records.batch import Batch, Problems
 from verl_assets.records.table import Records, match_name
 from verl_assets.records.values import parsed, to_text
 from verl_assets.replies.alignment import NOT_DUMPED
+from verl_assets.replies.verdicts import label_values, verdicts
 from verl_assets.sources.readers.base import Chunk
 from verl_assets.templates.template import field_or_template
 
@@ -26,6 +27,8 @@ class Reply(NamedTuple):
     logged_score: float | None = None
     """What verl paid."""
     is_cut_off: bool = False
+    is_right: bool | None = None
+    """What its label says, if it has one."""
 
 
 class Record(NamedTuple):
@@ -77,10 +80,17 @@ class ReplyFiles:
             v if type(v) is int and abs(v) < 2**63 else None for v in records.values(("step",))
         ]
         scores = records.values(("score",)) if is_dump else [None] * records.size
-        replies = [
-            [Reply(text, step, _score(score)) for text in _texts(values)]
-            for values, step, score in zip(said, steps, scores, strict=True)
-        ]
+        label = self.options.label
+        labels = label_values(label, names, batch) if label else [None] * records.size
+        replies = []
+        for values, step, score, given in zip(said, steps, scores, labels, strict=True):
+            texts = list(_texts(values))
+            judged = (
+                zip(texts, verdicts(given, len(texts)), strict=True) if set(texts) - {None} else ()
+            )
+            replies.append(
+                [Reply(t, step, _score(score), is_right=v) for t, v in judged if t is not None]
+            )
         if not any(replies):
             return []
         nothing = [None] * records.size
@@ -136,13 +146,15 @@ def _score(value: Any) -> float | None:
     return float(value) if isinstance(value, int | float) else None
 
 
-def _texts(values: Iterable[Any]) -> Iterator[str]:
+def _texts(values: Iterable[Any]) -> Iterator[str | None]:
+    """A null reply keeps its place, so that a list of labels still lines up."""
     for value in values:
         for item in value if isinstance(value, list) else [value]:
             if isinstance(item, dict) and "role" in item:
-                item = item.get("content") if item["role"] == "assistant" else None
-            if item is not None:
-                yield to_text(item)
+                if item["role"] != "assistant":
+                    continue
+                item = item.get("content")
+            yield None if item is None else to_text(item)
 
 
 def _rendered(prompt: Any) -> str | None:

@@ -6,22 +6,35 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from verl_assets.records.review import SPREAD, Cause, Example, Rates, Review, Suspect
-from verl_assets.records.values import to_text
+from verl_assets.records.review import (
+    SPREAD,
+    Agreement,
+    Cause,
+    Disagreement,
+    Example,
+    Rates,
+    Review,
+    Suspect,
+)
+from verl_assets.records.values import shorten, to_text
 from verl_assets.replies.causes import cause_of
 from verl_assets.replies.files import Reply
+from verl_assets.replies.kept import GradedReply, KeptReplies
 from verl_assets.replies.second_reading import HEDGE, Answer, Reader, reader_for
 from verl_assets.replies.tasks import Task, Tasks
 from verl_assets.rewards.audit.probes import is_plain_answer
 from verl_assets.rewards.audit.trial import Terms
 
 _EXAMPLES = 3
-_MAX_SUSPECTS = 100
+_MAX_SUSPECTS = 500
+_MAX_DISAGREEMENTS = 500
+_REPLIES_PER_SIDE = 3
 _SHOWN = 1200
 # A ground truth is suspect where most replies give one other answer, and few give it.
 _SUSPECTS = """
     CREATE TABLE suspects AS
-    SELECT task, answer, reply, max(votes) AS votes, replies FROM votes JOIN totals USING (task)
+    SELECT task, key, answer, reply, max(votes) AS votes, replies
+    FROM votes JOIN totals USING (task)
     WHERE votes >= 3 AND votes * 2 > replies AND votes >= 4 * (paid - doubted + unpaid_right)
     GROUP BY task
 """
@@ -35,8 +48,11 @@ class Tallied(NamedTuple):
 
 
 class Tally:
-    def __init__(self, tasks: Tasks, terms: Terms, keeps_texts: bool) -> None:
-        self.tasks, self.review = tasks, Review()
+    def __init__(
+        self, tasks: Tasks, terms: Terms, kept: KeptReplies, *, keeps_texts: bool, has_labels: bool
+    ) -> None:
+        self.tasks, self._kept = tasks, kept
+        self.review = Review(agreement=Agreement() if has_labels else None)
         self._terms, self._keeps_texts, self._sql = terms, keeps_texts, tasks.database
         self._causes: dict[str, Cause] = {}
         self._logged = Counter[bool]()
@@ -49,16 +65,18 @@ class Tally:
             """
         )
 
-    def add(self, task: Task, replies: list[Reply], scores: list[float]) -> None:
+    def add(self, task: Task, replies: list[Reply], scores: list[float], wins: list[bool]) -> None:
         reader, groups = self._reader(task.id), []
-        for reply, score in zip(replies, scores, strict=True):
-            is_paid = score >= self._terms.full - 1e-6
+        for reply, score, is_paid in zip(replies, scores, wins, strict=True):
             answer = reader.read(reply.text) if reader else None
             is_right = bool(reader and answer and answer.key in reader.keys)
             is_doubted = bool(is_paid and reader and answer and not is_right and reader.is_exact)
             if answer and is_right != is_paid:
                 self._note(task, reply.text, answer, is_right, is_doubted)
-            if answer and not (is_right or is_paid) and answer.key != HEDGE:
+            graded = GradedReply(reply.text, reply.step, score, is_paid, _truth(task))
+            self._kept.add(task.prompt, answer.key if answer else None, graded)
+            self._compare_with_label(task, reply, score, is_paid)
+            if answer and not (is_right or is_paid or task.is_kept) and answer.key != HEDGE:
                 self._sql.execute(
                     "INSERT INTO votes VALUES (?, ?, 1, ?, ?) "
                     "ON CONFLICT (task, key) DO UPDATE SET votes = votes + 1",
@@ -74,6 +92,26 @@ class Tally:
             unpaid_right = is_right and not is_paid
             groups.append((task.id, reply.step, is_paid, unpaid_right, is_doubted, score))
         self._sql.executemany("INSERT INTO scores VALUES (?, ?, ?, ?, ?, ?)", groups)
+
+    def add_unscored(self, task: Task, reply: Reply, why: str) -> None:
+        """Count a reply that could not be scored. It enters no rate, vote or example."""
+        if not self.review.failed:
+            self.review.notes.append(f"On a reply to {task.split} row {task.row}, {why}.")
+        self.review.failed += 1
+        graded = GradedReply(reply.text, reply.step, None, False, _truth(task))
+        self._kept.add(task.prompt, None, graded)
+
+    def _compare_with_label(self, task: Task, reply: Reply, score: float, is_paid: bool) -> None:
+        if (agreement := self.review.agreement) is None:
+            return
+        if reply.is_right is None:
+            agreement.unlabelled += 1
+            return
+        kind = f"{'right' if reply.is_right else 'wrong'}_{'paid' if is_paid else 'unpaid'}"
+        agreement.counts[kind] += 1
+        if reply.is_right != is_paid and agreement.counts[kind] <= _MAX_DISAGREEMENTS:
+            row = task.split, task.row, task.question[:_SHOWN], _truth(task)
+            agreement.disagreements.append(Disagreement(kind, *row, _ending(reply.text), score))
 
     def _new_reader(self, task_id: int) -> Reader | None:
         """None where the ground truth is no answer that a reply could state."""
@@ -117,6 +155,7 @@ class Tally:
             CREATE UNIQUE INDEX suspect_of ON suspects (task);
             """
         )
+        self._kept.finish()
         review, query = self.review, "SELECT step, replies, paid, flat FROM steps ORDER BY step"
         by_step = itertools.groupby(self._sql.execute(query), lambda row: row[0])
         steps = [_rates(step, rows) for step, rows in by_step]
@@ -129,10 +168,25 @@ class Tally:
         query = (
             "SELECT * FROM suspects ORDER BY 1.0 * votes / replies DESC, votes DESC, task LIMIT ?"
         )
-        for task_id, answer, reply, votes, replies in self._sql.execute(query, (_MAX_SUSPECTS,)):
+        for task_id, key, answer, reply, votes, replies in self._sql.execute(
+            query, (_MAX_SUSPECTS,)
+        ):
             task = self.tasks.get(task_id)
-            known = task.split, task.row, _truth(task), answer, reply, task.question[:_SHOWN]
-            review.suspects.append(Suspect(*known, votes, replies))
+            known = (
+                task.split,
+                task.row,
+                _truth(task),
+                answer,
+                reply,
+                shorten(task.question, 4 * _SHOWN),
+            )
+            agreeing, others = (
+                list(map(_ending, side[:_REPLIES_PER_SIDE]))
+                for side in self._kept.sides(task.prompt, key)
+            )
+            review.suspects.append(
+                Suspect(*known, votes, replies, agreeing=agreeing or [reply], others=others)
+            )
         if other := self._logged[False]:
             review.notes.append(
                 f"For {other:,} replies, verl logged another score than this reward gives."

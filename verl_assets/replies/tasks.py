@@ -24,6 +24,10 @@ class Task(msgspec.Struct, array_like=True):
     """The reward function's arguments, less the reply."""
     match: str | None
     """The row's value of `replies.match`."""
+    prompt: int
+    """Its `prompt_key`."""
+    is_kept: bool
+    """Whether a decision says that its ground truth is right."""
 
     @property
     def truth(self) -> Any:
@@ -51,15 +55,17 @@ class Tasks:
         cases: Sequence[dict[str, Any]],
         matches: Sequence[str | None],
         media: Sequence[int],
+        decisions: Sequence[str | None],
     ) -> list[int]:
         """Returns each row's task. Rows with other `media` hashes are other tasks."""
         tasks = []
-        for row, messages, case, match, files in zip(
-            rows, prompts, cases, matches, media, strict=True
+        for row, messages, case, match, files, decision in zip(
+            rows, prompts, cases, matches, media, decisions, strict=True
         ):
             info = {k: v for k, v in case["extra_info"].items() if k not in _POSITION}
             identity = to_json([split, messages, {**case, "extra_info": info}, match, files])
-            tasks.append(Task(short_hash(identity), split, row, messages, case, match))
+            facts = match, prompt_key(split, messages, files), decision == "keep"
+            tasks.append(Task(short_hash(identity), split, row, messages, case, *facts))
         self.database.executemany(
             "INSERT OR IGNORE INTO tasks VALUES (?, ?)", ((t.id, to_json(t)) for t in tasks)
         )
@@ -75,6 +81,11 @@ class Tasks:
 
 
 _DECODER = msgspec.json.Decoder(Task)
+
+
+def prompt_key(split: str, messages: list[Message], media: int) -> int:
+    """Return a number for a prompt that stays the same when its row is moved or relabelled."""
+    return short_hash(to_json([split, messages, media]))
 
 
 def short_hash(text: str) -> int:

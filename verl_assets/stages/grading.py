@@ -14,11 +14,15 @@ from verl_assets.engine import progress
 from verl_assets.errors import RecipeError, RowError
 from verl_assets.formats.base import formats
 from verl_assets.formats.dialogue import DIALOGUE, restored
+from verl_assets.formats.media.thumbnails import thumbnail
 from verl_assets.recipe.replies import ModelReplies
 from verl_assets.recipe.source import Source
 from verl_assets.records.batch import Batch, Problems
+from verl_assets.records.review import Suspect
+from verl_assets.records.values import shorten, to_text
 from verl_assets.replies.endpoint import as_request
 from verl_assets.replies.files import Record, Reply, ReplyFiles
+from verl_assets.replies.kept import KEPT_REPLIES, KeptReplies
 from verl_assets.replies.matching import Matcher
 from verl_assets.replies.sampling import Sampler, request_key
 from verl_assets.replies.stored import stored_replies
@@ -35,10 +39,12 @@ from verl_assets.sources.snapshot import SourceFile
 from verl_assets.stages.assembly import Assembly
 from verl_assets.stages.build import Build
 from verl_assets.stages.dataset import Dataset
+from verl_assets.stages.labels import decisions_in
 from verl_assets.storage.work import scratch_folder
 from verl_assets.templates.template import field_or_template
 
 STORED = "replies.sqlite"
+_LONGEST_SOLUTION = 6000
 _TASKS_AT_ONCE = 256
 
 ByTask = dict[int, list[Reply]]
@@ -65,18 +71,42 @@ def graded(rows: Dataset, build: Build, options: ModelReplies) -> Iterator[Grade
         closing(sqlite3.connect(scratch / "grades.sqlite", check_same_thread=False)) as database,
     ):
         database.executescript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;")
-        tasks = Tasks(database)
-        tally = Tally(tasks, _terms(build, grader), bool(build.recipe.from_replies))
+        tasks, traits = Tasks(database), _terms(build, grader)
+        tally = Tally(
+            tasks,
+            traits,
+            KeptReplies(database, scratch / KEPT_REPLIES),
+            keeps_texts=bool(build.recipe.from_replies),
+            has_labels=bool(options.label),
+        )
         grades = Grades(tally, _add_tasks(tasks, rows, build, options, grader))
         found = (_read if options.path else _sampled)(grades, rows, build, options)
         try:
             for replies in found:
-                _score(replies, tally, grader)
+                _score(replies, tally, grader, traits.full)
                 progress.report(f"{build.name}: grading replies", tally.review.replies)
         except NotRunError as error:
             raise RecipeError(f"The replies cannot be graded. {error}") from None
-        tally.finish()
+        _illustrate(tally.finish().suspects, rows, build)
         yield grades
+        database.close()
+        (scratch / KEPT_REPLIES).replace(build.cache / KEPT_REPLIES)
+
+
+def _illustrate(suspects: list[Suspect], rows: Dataset, build: Build) -> None:
+    """Give each suspect the source's worked solution and its images."""
+    reward = build.recipe.reward
+    field = reward and (reward.solution or (reward.extract and reward.answer))
+    for split in {suspect.split for suspect in suspects}:
+        wanted = {suspect.index: suspect for suspect in suspects if suspect.split == split}
+        for batch in rows.batches(split):
+            for at in np.flatnonzero(np.isin(batch.rows.to_numpy(), list(wanted))).tolist():
+                suspect, row = wanted[batch.rows[at].as_py()], batch.slice(at, 1)
+                if isinstance(field, str):
+                    [solution] = field_or_template(field).evaluate(row, Problems())
+                    suspect.solution = shorten(to_text(solution or ""), _LONGEST_SOLUTION)
+                images = row.columns["images"][0].as_py() if "images" in row.columns else None
+                suspect.images = [thumbnail(image["bytes"]) for image in (images or [])[:2]]
 
 
 def _grader(build: Build) -> Grader:
@@ -120,7 +150,9 @@ def _add_tasks(
                 matches = [key and key.strip() for key in keys.to_pylist()]
             facts = table["prompt"].to_pylist(), cases_of(table, grader.function), matches
             numbers, media = batch.rows.to_pylist(), media_hashes(table).tolist()
-            ids.append(np.array(tasks.add(split, numbers, *facts, media), np.int64))
+            ids.append(
+                np.array(tasks.add(split, numbers, *facts, media, decisions_in(batch)), np.int64)
+            )
         size = sum(stored.part.rows for stored in rows.parts(split))
         found[split] = np.concatenate(ids) if ids[1:] else np.full(size, -1)
     return found
@@ -190,18 +222,14 @@ def _sampled(
             yield {task: [r for r in replies if not r.is_cut_off] for task, replies in some.items()}
 
 
-def _score(found: ByTask, tally: Tally, grader: Grader) -> None:
+def _score(found: ByTask, tally: Tally, grader: Grader, full: float) -> None:
     pairs = [(tally.tasks.get(task), replies) for task, replies in found.items() if replies]
     cases = [{**task.case, "replies": [reply.text for reply in replies]} for task, replies in pairs]
     for (task, replies), grade in zip(pairs, grader.grade(cases), strict=True):
         if not isinstance(grade, RowError):
-            tally.add(task, replies, grade)
+            tally.add(task, replies, grade, [score >= full - 1e-6 for score in grade])
         elif len(replies) > 1:  # so that only the reply at fault is lost
             for reply in replies:
-                _score({task.id: [reply]}, tally, grader)
+                _score({task.id: [reply]}, tally, grader, full)
         else:
-            if not tally.review.failed:
-                tally.review.notes.append(
-                    f"On a reply to {task.split} row {task.row}, {grade.detail}."
-                )
-            tally.review.failed += 1
+            tally.add_unscored(task, replies[0], grade.detail)
