@@ -4,52 +4,20 @@ import re
 from pathlib import Path
 from typing import Annotated, Any
 
-import jinja2
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict
+from pydantic import AfterValidator, BeforeValidator
 
 from verl_assets.errors import RecipeError
-from verl_assets.templates.sandbox import SANDBOX
+from verl_assets.templates.keys import Function as Function
+from verl_assets.templates.keys import Section as Section
+from verl_assets.templates.keys import Text as Text
+from verl_assets.templates.keys import checked_template
 
 NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,99}")
 NAME_RULE = "may hold only letters, digits, '_', '-' and '.'"
-# What YAML's double quotes make of \boxed, \frac, \alpha, \vec, \text, \times and \right.
-_SWALLOWED = re.compile(r"[\a\b\f\v]|\t(?:ext\{|imes\b)|\right\b")
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(
-        extra="forbid",
-        frozen=True,
-        use_attribute_docstrings=True,
-        coerce_numbers_to_str=True,
-        defer_build=True,
-    )
-
-
-def _template(text: str) -> str:
-    if _SWALLOWED.search(text):
-        raise ValueError(
-            "holds a control character. In YAML's double quotes \\b and \\f are escapes: "
-            "put LaTeX in single quotes"
-        )
-    try:
-        SANDBOX.from_string(text)
-    except jinja2.TemplateSyntaxError as error:
-        raise ValueError(
-            f"is not a valid template (line {error.lineno}): {error.message}. Write a field as "
-            "{{ name }}, and text with {{ or {# between {% raw %} and {% endraw %}"
-        ) from None
-    return text
 
 
 def _condition(text: str) -> str:
-    _template(text if "{{" in text else "{{ " + text + " }}")
-    return text
-
-
-def _function(text: str) -> str:
-    if not re.fullmatch(r".+\.py:[^\W\d]\w*", text):
-        raise ValueError("must have the form file.py:function")
+    checked_template(text if "{{" in text else "{{ " + text + " }}")
     return text
 
 
@@ -67,7 +35,7 @@ def checked_name(name: Any) -> str:
 
 def _nested(value: Any) -> Any:
     if isinstance(value, str):
-        _template(value)
+        checked_template(value)
     elif isinstance(value, dict):
         for item in value.values():
             _nested(item)
@@ -85,14 +53,11 @@ def _shape(value: Any) -> object:
     return (list, *map(_shape, value[:1])) if isinstance(value, list) else type(value)
 
 
-Text = Annotated[str, AfterValidator(_template)]
-"""A template. Where a key names a field, a plain name or dotted path will do."""
 ONE_OR_MANY = BeforeValidator(
     lambda value: [value] if isinstance(value, str) else value,
     json_schema_input_type=str | list[str],
 )
 Condition = Annotated[str, AfterValidator(_condition)]
-Function = Annotated[str, AfterValidator(_function)]
 Name = Annotated[str, AfterValidator(_name)]
 Nested = Annotated[Any, AfterValidator(_nested)]
 

@@ -21,6 +21,8 @@ _PATH_KEYS = (
     ("source", "function"),
     ("source", "image_root"),
     ("reward", "function"),
+    ("reward", "checker"),
+    ("reward", "database"),
     ("replies", "path"),
     ("curate", "tool_schemas"),
     ("curate", "pass_rate", "replies", "path"),
@@ -63,7 +65,8 @@ class RecipeBook:
         parts = _section(document, "mix").get("parts")
         if not isinstance(parts, list):
             return {next((kind for kind in ("sft", "preference") if kind in document), "rl")}
-        kinds = set(filter(None, [_section(document, "mix").get("kind")]))
+        stated = _section(document, "mix").get("kind")
+        kinds = {stated} if isinstance(stated, str) else set()
         for reference in (part.get("recipe") for part in parts if isinstance(part, dict)):
             if isinstance(reference, str):
                 if (file := self.find(reference)) in mixes:
@@ -149,6 +152,13 @@ def _anchor(document: dict[str, Any], folder: Path) -> None:
             absolute(tool, folder) if isinstance(tool, str) and "." in tool else tool
             for tool in (tools if isinstance(tools, list) else [tools])
         ]
+    reward = _section(document, "reward")
+    if files := reward.get("files"):
+        listed = files if isinstance(files, list) else [files]
+        reward["files"] = [absolute(f, folder) if isinstance(f, str) else f for f in listed]
+    for term in (_section(reward, "terms", name) for name in _section(reward, "terms")):
+        if isinstance(term.get("function"), str):
+            term["function"] = absolute(term["function"], folder)
     curate, mix = _section(document, "curate"), _section(document, "mix")
     if isinstance(curate.get("against"), str):
         curate["against"] = [curate["against"]]

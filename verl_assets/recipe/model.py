@@ -23,6 +23,7 @@ _MIX_KEYS = {
     "shard_rows",
     "repeat",
     "max_response_tokens",
+    "replies",
 }
 
 
@@ -186,6 +187,29 @@ class Recipe(Section):
             return {**keys, "source": rest, "repeat": source["repeat"]}
         return keys
 
+    @model_validator(mode="before")
+    @classmethod
+    def _reward_beside_mix(cls, keys: Any) -> Any:
+        """A mix's `reward` has only what applies to all its parts, so it is a section of `mix`."""
+        if isinstance(keys, dict) and isinstance(keys.get("mix"), dict) and "reward" in keys:
+            rest = {key: value for key, value in keys.items() if key != "reward"}
+            return {**rest, "mix": {**keys["mix"], "reward": keys["reward"]}}
+        return keys
+
+    @model_validator(mode="before")
+    @classmethod
+    def _replies_within_pass_rate(cls, keys: Any) -> Any:
+        """`curate.pass_rate.replies` is another place to write `replies`."""
+        curate = keys.get("curate") if isinstance(keys, dict) else None
+        rate = curate.get("pass_rate") if isinstance(curate, dict) else None
+        if not (curate and isinstance(rate, dict) and isinstance(rate.get("replies"), dict)):
+            return keys
+        own = keys.get("replies") or {"splits": rate.get("splits", ["train"]), **rate["replies"]}
+        if rate.get("field") or not isinstance(own, dict) or own != {**own, **rate["replies"]}:
+            raise ValueError("give one of `replies`, `curate.pass_rate.replies` and its `field`")
+        rest = {key: value for key, value in rate.items() if key != "replies"}
+        return {**keys, "replies": own, "curate": {**curate, "pass_rate": rest}}
+
     @field_validator("extra_info")
     @classmethod
     def _not_reserved(cls, info: dict[str, Any]) -> dict[str, Any]:
@@ -223,13 +247,12 @@ class Recipe(Section):
         wanted = {
             "from_replies": self.from_replies,
             "curate.suspects": curate.suspects,
-            "curate.pass_rate, with no field,": rate and not (rate.field or rate.replies),
+            "curate.pass_rate, with no field,": rate and not rate.field,
             "curate.order": curate.order in BY_PASS_RATE and not rate,
         }
         if not self.replies and (key := next((k for k, is_on in wanted.items() if is_on), None)):
             raise ValueError(f"{key} needs `replies`")
-        is_graded = self.replies or (rate and rate.replies)
-        if is_graded and not (self.reward or self.mix):
+        if self.replies and not (self.reward or self.mix):
             raise ValueError("grading replies needs `reward`")
         if self.sft and self.sft.from_replies and self.sft.response:
             raise ValueError("sft takes response or from_replies, not both")
