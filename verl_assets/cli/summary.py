@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from verl_assets.cli.terminal import say, table
 from verl_assets.errors import redact
 from verl_assets.execution.runner import Built
+from verl_assets.manifest import statements
 from verl_assets.manifest.model import DATASET, FLAGGED, REJECTED, REPORT, REWARD, TOOLS, Manifest
 from verl_assets.manifest.paths import shipped_code
 from verl_assets.schema.findings import ListedFinding
@@ -63,6 +64,8 @@ def _notes(manifest: Manifest, is_unchanged: bool) -> list[str]:
         notes.append(f"Reward audit: {manifest.audit}")
     if manifest.review:
         notes.append(f"{manifest.review.headline} `verl-assets review` has more.")
+    said = statements.suspects, statements.decisions, statements.leaks_compared
+    notes += filter(None, (statement(manifest) for statement in said))
     notes += map(finding_line, manifest.findings[:_MAX_FINDINGS])
     if (more := len(manifest.findings) - _MAX_FINDINGS) > 0:
         notes.append(f"The manifest lists {more:,} more findings.")

@@ -34,6 +34,7 @@ from verl_assets.schema.findings import errors_first
 from verl_assets.shipped.packing import shipped
 from verl_assets.stages.build import Build
 from verl_assets.stages.dataset import Dataset
+from verl_assets.stages.labels import decision_counts
 from verl_assets.stages.last_source import source_override
 
 _DATASETS = "verl_assets.formats.shipped.dataset"
@@ -87,6 +88,7 @@ def describe(
         duplicates=duplicates,
         overlap=overlap,
         flagged=dict(tallies.flagged),
+        labels=decision_counts(rows),
         data_sources=dict(tallies.profile.data_sources),
         reward=_reward(build, written),
         audit=_audit(build, rows),
@@ -147,6 +149,7 @@ def _repeats(
             split,
             [written.findings[name] for name, file in written.files.items() if file.split == split],
             format_for(build.recipe).answers_conflict,
+            copies_are_meant=True,
         )
         for split in sorted(splits, key=lambda split: split != "train")
     ]

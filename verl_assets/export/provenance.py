@@ -9,13 +9,17 @@ import yaml
 
 from verl_assets.digests import file_sha256
 from verl_assets.errors import redact
+from verl_assets.manifest import statements
 from verl_assets.manifest.model import CARD, RECIPE, TRAINER_CODE, Manifest
 from verl_assets.recipe.paths import named_files, named_functions
 from verl_assets.recipe.source import Source
 from verl_assets.stages import references
 from verl_assets.stages.build import Build
 from verl_assets.stages.dataset import Dataset
+from verl_assets.stages.labels import labels_file
 from verl_assets.usercode import capture
+
+_LABELS = "labels.jsonl"
 
 
 def write_provenance(build: Build, manifest: Manifest, folder: Path) -> list[str]:
@@ -33,6 +37,8 @@ def write_provenance(build: Build, manifest: Manifest, folder: Path) -> list[str
                 renamed[reference] = f"{name}:{code.name}"
     recipe = _with(manifest.recipe, renamed)
     recipe.pop("extends", None)
+    if (labels := labels_file(build)).is_file():
+        copies[_LABELS], recipe["labels"] = labels.read_bytes(), _LABELS
     if "hub" in recipe.get("source", {}) and (commit := manifest.source.get("commit")):
         recipe["source"]["revision"] = commit
     copies |= {RECIPE: _yaml(recipe).encode(), CARD: _card(manifest).encode()}
@@ -68,6 +74,8 @@ def _card(manifest: Manifest) -> str:
         description,
         f"Version `{manifest.version}`, {manifest.kind} data for verl, made by verl-assets.",
         "\n".join(["| Split | Source rows | Set aside | Rows |", "|---|---|---|---|", *counts]),
+        statements.decisions(manifest),
+        "This is a trial, of the first rows only." * manifest.trial,
         "`verl-assets rebuild` builds it again. `manifest.json` has the source, its hashes and "
         "verl's settings, and `rejected.jsonl` the rows that were set aside. Its source's terms "
         "apply.",
@@ -79,7 +87,7 @@ def input_hashes(build: Build, rows: Dataset) -> dict[str, str]:
     """Of the code, the files that a transform opened, replies, and what `leaks` compares with."""
     codes = [capture(*named) for named in named_functions(build.recipe)]
     paths = [f"{code.folder}/{module}.py" for code in codes for module, _ in code.sources]
-    paths += [path for part in rows.at("raw").parts() for path in part.files_read()]
+    paths += [*rows.at("raw").files_read(), str(labels_file(build))]
     paths += map(str, named_files(build.recipe.model_copy(update={"replies": None})))
     own = [path for path in dict.fromkeys(paths) if "-packages/" not in path]
     hashes = {path: file_sha256(Path(path)) for path in own if os.path.isfile(path)}

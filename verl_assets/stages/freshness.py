@@ -23,7 +23,8 @@ from verl_assets.sources.files import Files
 from verl_assets.sources.snapshot import hashed, remember
 from verl_assets.stages import last_source, references
 from verl_assets.stages.build import Build, Marks, Pin
-from verl_assets.stages.parts import DamagedPartError, Part, StoredPart
+from verl_assets.stages.labels import labels_file
+from verl_assets.stages.parts import StoredPart, why_outdated
 from verl_assets.stages.secrets import refuse_secrets
 from verl_assets.storage.local import write_atomically
 from verl_assets.storage.store import open_store
@@ -36,8 +37,8 @@ class LastBuild(msgspec.Struct):
     """None unless it succeeded."""
     version: str = ""
     outputs: str = ""
-    readers: list[tuple[str, Part]] = []
-    """The stored parts that read other files, each with its folder."""
+    read_logs: list[str] = []
+    """The files that list what its parts read besides the source."""
 
 
 def pinned(build: Build) -> Build:
@@ -96,7 +97,7 @@ def _recipe_state(build: Build) -> str:
         build.settings.model,
         [capture(*named).identity for named in named_functions(recipe)],
         function and (function.source, function.environment_state()),
-        file_state(named_files(recipe)),
+        file_state([*named_files(recipe), labels_file(build)]),
         None if recipe.mix else build.toolbox.source,
     )
 
@@ -148,6 +149,14 @@ def note_start(build: Build) -> None:
 
 
 def note_success(build: Build, version: str, parts: Sequence[StoredPart]) -> None:
+    note_built(
+        build,
+        version,
+        [f"{p.folder}/{p.split}-{p.part.number:06}.reads" for p in parts if p.part.has_reads],
+    )
+
+
+def note_built(build: Build, version: str, read_logs: Sequence[str]) -> None:
     assert build.pin
     if not _is_recorded(build):
         return
@@ -159,7 +168,7 @@ def note_success(build: Build, version: str, parts: Sequence[StoredPart]) -> Non
         build.pin.marks,
         version,
         outputs,
-        [(str(stored.folder), stored.part) for stored in parts if stored.part.has_reads],
+        list(read_logs),
     )
     with working(build.work):
         write_atomically(_file(build), msgspec.json.encode(record))
@@ -177,12 +186,6 @@ def why_stale(build: Build, last: LastBuild) -> str | None:
         "verl-assets or a library changed": now.code != then.code,
         "its published files changed": _outputs_state(build, last.version) != last.outputs,
     }
-    return next((why for why, changed in changes.items() if changed), None) or _changed_read(last)
-
-
-def _changed_read(last: LastBuild) -> str | None:
-    try:
-        found = (StoredPart(Path(folder), part).why_outdated() for folder, part in last.readers)
-        return next(filter(None, found), None)
-    except DamagedPartError:
-        return "the list of the files that it read is gone"
+    return next((why for why, changed in changes.items() if changed), None) or why_outdated(
+        last.read_logs
+    )
