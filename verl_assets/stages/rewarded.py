@@ -1,7 +1,7 @@
 """From conversations to training rows: the ground truth, and reward, tool and other settings."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import pyarrow as pa
@@ -17,7 +17,6 @@ from verl_assets.records import shapes
 from verl_assets.records.batch import Batch, Columns, Problems
 from verl_assets.records.ledger import Summary
 from verl_assets.records.values import from_json, parsed, to_json
-from verl_assets.rewards.answers import ground_truths
 from verl_assets.rewards.audit.rows import CHEATED_ROWS, Audit
 from verl_assets.schema.rules import reward_rules
 from verl_assets.schema.schemas import ROW_NUMBER, Column, Schema, table_schema
@@ -26,6 +25,8 @@ from verl_assets.stages.assembly import SETTINGS, Assembly, graded_specs, info_s
 from verl_assets.stages.base import Outcome, StoredStage
 from verl_assets.stages.build import Build
 from verl_assets.stages.dataset import Dataset
+from verl_assets.stages.labels import DROPPED, Labels, without_corrected
+from verl_assets.stages.stale_labels import LABELS, judge_labels
 from verl_assets.templates import typed
 from verl_assets.templates.template import field_or_template, template
 from verl_assets.templates.uses import Use, field_uses, template_uses
@@ -51,6 +52,9 @@ class Rewarded(StoredStage):
     description = "Each row's ground truth, and its reward, tool and interaction settings."
     shares_read = True
 
+    filters = frozenset({DROPPED})
+
+    labels: Labels = field(default_factory=Labels)
     recipe_name: str = ""
     """The `data_source` of rows that verl's own scorers do not grade."""
     audit: Audit | None = None
@@ -60,9 +64,10 @@ class Rewarded(StoredStage):
     @classmethod
     def pinned(cls, build: Build) -> dict[str, Any]:
         if (reward := build.recipe.reward) is None:
-            return {}
+            return {"labels": Labels.of(build)}
         function = build.reward_function
         return {
+            "labels": Labels.of(build),
             "recipe_name": build.name,
             "audit": Audit(
                 function,
@@ -86,7 +91,7 @@ class Rewarded(StoredStage):
 
     @classmethod
     def checks(cls, recipe: Recipe) -> list[Check]:
-        return [*super().checks(recipe), *([AUDIT] if recipe.reward else [])]
+        return [*super().checks(recipe), *([AUDIT] if recipe.reward else []), LABELS]
 
     @classmethod
     def uses(cls, recipe: Recipe) -> Iterator[Use]:
@@ -111,11 +116,13 @@ class Rewarded(StoredStage):
 
     def verdicts(self, dataset: Dataset, build: Build) -> list[Verdict]:
         verdicts = super().verdicts(dataset, build)
-        return [*verdicts, _judge_audit(dataset)] if self.audit else verdicts
+        audit = [_judge_audit(dataset)] if self.audit else []
+        return [*verdicts, *audit, judge_labels(dataset, build)]
 
     def apply(self, batch: Batch) -> Outcome:
         problems, summary = Problems(), Summary()
         columns = self.reward_columns(batch, problems)
+        summary.labels = self.labels.matches(columns)
         self.validate(batch, columns, problems)
         columns |= self._settings(batch.add(columns), problems)
         sound = batch.add(columns).filter(problems.keep(len(batch)))
@@ -137,10 +144,10 @@ class Rewarded(StoredStage):
 
     def reward_columns(self, batch: Batch, problems: Problems) -> Columns:
         if (reward := self.recipe.reward) is None:
-            return {}
+            return self.labels.apply(self.recipe, batch, problems)
         recipe, scorer = self.recipe, reward.rules
         columns = {
-            "ground_truth": ground_truths(reward, batch, problems),
+            **self.labels.apply(recipe, batch, problems),
             "data_source": typed.column(
                 recipe.data_source or self._routed(reward), batch, problems
             ),
@@ -192,7 +199,7 @@ class Rewarded(StoredStage):
         if reward.extract and isinstance(reward.answer, str):
             first = batch.slice(0, pc.less(batch.rows, CHEATED_ROWS).true_count)
             given["worked"] = field_or_template(reward.answer).evaluate(first, Problems())
-        return given
+        return {name: without_corrected(values, batch) for name, values in given.items()}
 
 
 def _as_settings(value: Any, key: str) -> str:
