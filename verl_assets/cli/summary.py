@@ -48,7 +48,7 @@ def summarise(built: Built, *, in_full: bool = True) -> None:
     code = {key: manifest.verl[key] for key in shipped_code(manifest)}
     say("\n".join(job_lines(built.exports[-1].settings | code, manifest.needs)))
     if line := launch_line(manifest, build.settings.model):
-        say(f"\nFor the whole command that trains on it:\n  {line}")
+        say(f"For the whole command that trains on it:\n  {line}")
 
 
 def finding_line(finding: ListedFinding) -> str:

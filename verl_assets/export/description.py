@@ -66,7 +66,8 @@ def describe(
     files = dict(written.files)
     for name, split in copy_kept(build, folder).items():
         files[name] = _measured(folder / name, split, counts[split].rows_in)
-    files |= {f.name: _measured(f) for f in sorted(folder.iterdir()) if f.name not in files}
+    others = {f.relative_to(folder).as_posix(): f for f in sorted(folder.rglob("*")) if f.is_file()}
+    files |= {name: _measured(file) for name, file in others.items() if name not in files}
     for findings in written.findings.values():
         flag_guessable(findings)
     duplicates, overlap = _repeats(build, written, list(counts), engine)

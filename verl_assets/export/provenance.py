@@ -28,13 +28,13 @@ def write_provenance(build: Build, manifest: Manifest, folder: Path) -> list[str
     renamed: dict[str, str] = {}
     for reference, key in named_functions(build.recipe):
         code = capture(reference, key)
-        for module, _ in code.sources:
-            name = re.sub(r"[^\w.-]", "_", f"{module}.py").lstrip(".-")
-            source = Path(code.folder, f"{module}.py").read_bytes()
-            while name in TRAINER_CODE or copies.setdefault(name, source) != source:
-                name = f"own_{name}"
-            if module == code.module:
-                renamed[reference] = f"{name}:{code.name}"
+        own = {f"{m}.py": Path(code.folder, f"{m}.py").read_bytes() for m, _ in code.sources}
+        folder_name = ""  # its files go together, so that they can still import each other
+        taken = dict.fromkeys([*TRAINER_CODE, *manifest.files], b"") | copies
+        while any(taken.get(folder_name + file, text) != text for file, text in own.items()):
+            folder_name += "own/"
+        copies |= {folder_name + file: content for file, content in own.items()}
+        renamed[reference] = f"{folder_name}{code.module}.py:{code.name}"
     recipe = _with(manifest.recipe, renamed)
     recipe.pop("extends", None)
     if (labels := labels_file(build)).is_file():
@@ -43,6 +43,7 @@ def write_provenance(build: Build, manifest: Manifest, folder: Path) -> list[str
         recipe["source"]["revision"] = commit
     copies |= {RECIPE: _yaml(recipe).encode(), CARD: _card(manifest).encode()}
     for name, content in copies.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(content)
     return list(copies)
 

@@ -8,6 +8,7 @@ from typing import Any, Literal
 import msgspec
 
 from verl_assets.errors import DataError
+from verl_assets.manifest.routes import Route
 from verl_assets.records.review import Review
 from verl_assets.schema.findings import ListedFinding
 from verl_assets.storage.store import Store
@@ -27,6 +28,7 @@ FLAGGED = "flagged.jsonl"
 VERSIONS = "versions"
 _MAX_BYTES = 256 << 20
 _PLAIN_NAME = re.compile(r"\w[\w.-]*")
+_SEGMENT = re.compile(r"(?!\.\.?$)[^\\\x00-\x1f]+")
 
 MEDIA_FILE = re.compile(r"[0-9a-f]{32}\.\w+")
 """A video, frame or sound. It is only in the version's folder, with no copy at the top."""
@@ -149,6 +151,10 @@ class Manifest(msgspec.Struct, kw_only=True, eq=False):
     """How many rows each kind of decision has found."""
     data_sources: dict[str, int] = {}
     reward: RewardRange | None = None
+    routes: dict[str, Route] = {}
+    """How reward.py scores each `data_source`."""
+    side_files: list[str] = []
+    """Those of `files` that the reward and the tools open."""
     audit: AuditCounts | None = None
     review: Review | None = None
     findings: list[ListedFinding] = []
@@ -227,13 +233,20 @@ def load_manifest(store: Store, folder: str = "") -> Manifest | None:
             )
         manifest = msgspec.convert(document, Manifest)
         # These names become paths to delete.
-        if not all(map(_PLAIN_NAME.fullmatch, [manifest.version, *manifest.all_files])):
+        if not (
+            _PLAIN_NAME.fullmatch(manifest.version) and all(map(_is_inside, manifest.all_files))
+        ):
             raise ValueError("it names a path outside its folder")
     except (ValueError, RecursionError, msgspec.ValidationError) as error:
         raise DamagedManifestError(
             f"{store.url}/{path} is damaged: {error}. Build the recipe again to mend it."
         ) from None
     return manifest
+
+
+def _is_inside(name: str) -> bool:
+    segments = name.split("/")
+    return segments[0] != VERSIONS and all(map(_SEGMENT.fullmatch, segments))
 
 
 def read_manifest(store: Store, folder: str = "") -> Manifest | None:

@@ -153,6 +153,8 @@ class _Publication:
         current, is_ours = _top_manifest(store)
         # After a kill the top-level files can belong to any version.
         history = [*([current] if current else []), *version_manifests(store)]
+        nested = {name for m in (self.manifest, *history) for name in m.files if "/" in name}
+        present |= {name: item for name in sorted(nested) if (item := store.stat(name))}
         foreign = [MANIFEST] if MANIFEST in present and not is_ours else []
         known = {
             name: {m.files[name].sha256 for m in history if name in m.files}
@@ -194,7 +196,7 @@ class _Publication:
             _confirm(locks)
             store.replace(f"{_NEW_TOP}/{name}", name)
         for name in self.obsolete:
-            store.delete(name)
+            store.delete_within("", name)
 
     def tidy_up(self, locks: list[Callable[[], None]]) -> None:
         with suppress(DataError):  # the next build clears what an outage leaves

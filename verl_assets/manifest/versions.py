@@ -58,7 +58,7 @@ def remove_versions(store: Store, old: list[Manifest]) -> list[str]:
             folder = version_folder(manifest.version)
             for name, file in manifest.all_files.items():
                 if holds(store, f"{folder}/{name}", file):
-                    store.delete(f"{folder}/{name}")
+                    store.delete_within(folder, name)
             # Last, so that an interrupted prune can be finished by the next.
             store.delete(f"{folder}/{MANIFEST}")
             store.delete(folder)

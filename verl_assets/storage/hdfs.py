@@ -115,10 +115,10 @@ class HdfsStore(Store):
         self._call(writer.close)
 
     def replace(self, source: str, target: str) -> None:
+        self._make_parent(target)
         self._call(self._client.rename, self._path(source), self._path(target), True)
 
     def move_folder(self, source: str, target: str, last: str) -> None:
-        self._make_parent(target)
         self.replace(source, target)
 
     def _make_parent(self, path: str) -> None:

@@ -88,7 +88,8 @@ class S3Store(Store):
 
     def move_folder(self, source: str, target: str, last: str) -> None:
         for item in sorted(self.items(source), key=lambda item: item.name == last):
-            self.replace(f"{source}/{item.name}", f"{target}/{item.name}")
+            paths = f"{source}/{item.name}", f"{target}/{item.name}"
+            self.move_folder(*paths, "") if item.is_folder else self.replace(*paths)
 
     def delete(self, path: str) -> None:
         with self._errors():

@@ -69,6 +69,12 @@ class Store(ABC):
             (self.clear if item.is_folder else self.delete)(f"{folder}/{item.name}")
         self.delete(folder)
 
+    def delete_within(self, folder: str, name: str) -> None:
+        """Remove a file, and the folders between it and `folder` that this leaves empty."""
+        while name:
+            self.delete(f"{folder}/{name}".lstrip("/"))
+            name = name.rpartition("/")[0]
+
     def sha256(self, path: str) -> str:
         hasher = hashlib.sha256()
         for chunk in self.read(path):
