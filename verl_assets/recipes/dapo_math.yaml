@@ -8,5 +8,7 @@ reward:
   answer: reward_model.ground_truth
   style: '{{ reward_model.style }}'
 ability: '{{ ability }}'
+curate:
+  duplicates: drop  # the source has each prompt 100 times
 extra_info:
   source_index: '{{ extra_info.index }}'
