@@ -5,27 +5,23 @@ from verl_assets.manifest.model import DATASET, REWARD, File
 from verl_assets.schema.types import MEDIA_TAGS
 from verl_assets.stages.build import Build
 from verl_assets.trainer.lengths import vision_of
+from verl_assets.trainer.policy import RESPONSE_TOKENS
 from verl_assets.trainer.settings import Facts, Job, job_for
 from verl_assets.trainer.survey import Survey
 
 
 def job_of(build: Build, files: dict[str, File], survey: Survey) -> Job:
-    names: dict[str, list[str]] = {}
-    rows: dict[str, int] = {}
-    for name, file in files.items():
-        if name.endswith(".parquet") and file.split and file.rows:
-            names.setdefault(file.split, []).append(name)
-            rows[file.split] = rows.get(file.split, 0) + file.rows
     toolbox, has_pictures = build.toolbox, bool(survey.columns & {"images", "videos"})
     facts = Facts(
         kind=build.recipe.kind,
-        files=names,
-        rows=rows,
+        files=files,
         longest=survey.longest,
         prompt_limit=_prompt_limit(build, survey),
+        response_tokens=_response_tokens(build),
         image_patch_size=vision_of(build.settings.model).patch_size if has_pictures else None,
         scored_by="shipped" if REWARD in files else _scored_by(build),
         runs_code=_runs_code(build),
+        needs_sandbox=_needs_sandbox(build),
         is_ordered=bool(build.recipe.curate.order),
         ships_dataset=DATASET in files,
         ships_tools=bool(toolbox.tools),
@@ -47,6 +43,13 @@ def _prompt_limit(build: Build, survey: Survey) -> int | None:
     return None if model and survey.longest > limit else limit
 
 
+def _response_tokens(build: Build) -> int:
+    """A mix that sets no length takes the longest of its parts'."""
+    parts = [part.manifest.verl for part in build.snapshot.parts.values()]
+    lengths = (settings.get(keys.RESPONSE_LENGTH, RESPONSE_TOKENS) for settings in parts)
+    return build.recipe.max_response_tokens or max(lengths, default=RESPONSE_TOKENS)
+
+
 def _scored_by(build: Build) -> str:
     if build.reward_function:
         return "verl"
@@ -54,6 +57,14 @@ def _scored_by(build: Build) -> str:
 
 
 def _runs_code(build: Build) -> bool:
-    needs = [need for part in build.snapshot.parts.values() for need in part.manifest.needs]
+    parts, reward = build.snapshot.parts.values(), build.recipe.reward
+    is_own = reward and reward.resolved_scorer.runs_code
+    return bool(is_own) or any(keys.SANDBOX_ARGUMENT in part.manifest.verl for part in parts)
+
+
+def _needs_sandbox(build: Build) -> bool:
+    """Our runner confines a program. verl's own does not, and nor did ours in earlier releases."""
+    needs = [need.setting for part in build.snapshot.parts.values() for need in part.manifest.needs]
     reward = build.recipe.reward
-    return bool(reward and reward.rules.runs_code) or any(n.setting == keys.SANDBOX for n in needs)
+    is_verls = reward and reward.resolved_scorer.runs_code and reward.implementation == "verl"
+    return bool(is_verls) or keys.SANDBOX in needs

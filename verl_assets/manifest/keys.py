@@ -1,23 +1,41 @@
-"""The keys of verl 0.9's configuration that more than one module here names."""
+"""The keys of verl 0.9's configuration that more than one module here names.
+
+`trainer/releases.py` has their names in earlier releases.
+"""
 
 TRAIN_FILES = "data.train_files"
 VAL_FILES = "data.val_files"
 VAL_ROWS = "data.val_max_samples"
 VAL_FIRST = "trainer.val_before_train"
 VAL_ONLY = "trainer.val_only"
+DATASET_CLASS = "data.custom_cls.path"
 BATCH = "data.train_batch_size"
 MINI_BATCH = "actor_rollout_ref.actor.ppo_mini_batch_size"
+DYNAMIC_BATCH = "actor_rollout_ref.actor.use_dynamic_bsz"
 PROMPT_LENGTH = "data.max_prompt_length"
 RESPONSE_LENGTH = "data.max_response_length"
 TOKENS_PER_GPU = "actor_rollout_ref.actor.ppo_max_token_len_per_gpu"
+CRITIC_TOKENS_PER_GPU = "critic.ppo_max_token_len_per_gpu"
 SFT_LENGTH = "data.max_length"
 SFT_TOKENS_PER_GPU = "data.max_token_len_per_gpu"
+PATCH_SIZE = "data.image_patch_size"
+
+MODEL = "actor_rollout_ref.model.path"
+SFT_MODEL = "model.path"
+GPUS = "trainer.n_gpus_per_node"
+NODES = "trainer.nnodes"
 
 REWARD_PATH = "reward.custom_reward_function.path"
+REWARD_NAME = "reward.custom_reward_function.name"
+REWARD_ARGUMENT = "+reward.custom_reward_function.reward_kwargs."
+"""With a name after it, gives the reward function a keyword argument."""
+SANDBOX_ARGUMENT = REWARD_ARGUMENT + "sandbox_fusion_url"
 REWARD_MODEL = "reward.reward_model.enable"
 SANDBOX = "reward.sandbox_fusion.url"
 
 AGENT_LOOP = "actor_rollout_ref.rollout.agent.default_agent_loop"
+MULTI_TURN = "actor_rollout_ref.rollout.multi_turn.enable"
+TOOL_PARSER = "actor_rollout_ref.rollout.multi_turn.format"
 SHIPPED_TOOLS = "actor_rollout_ref.rollout.multi_turn.function_tool_path"
 OWN_TOOLS = "actor_rollout_ref.rollout.multi_turn.tool_config_path"
 VARIABLE = "+ray_kwargs.ray_init.runtime_env.env_vars."

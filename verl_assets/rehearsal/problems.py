@@ -3,16 +3,13 @@
 import re
 
 from verl_assets.manifest import keys
+from verl_assets.trainer.interpreter import TRL_CURE, TRL_EFFECT
 
 _REBUILD = "Build the export again"
 _FAILS = "Every such rollout fails."
 
 PROBLEMS = {
-    "missing_setting": ("The job fails, or trains without it.", "Add it as SETTING=VALUE."),
-    "missing_split": (
-        "verl falls back on its default under ~/data, which is GSM8K or nothing.",
-        f"{_REBUILD}, which sets both files.",
-    ),
+    "unusable_trl": (TRL_EFFECT, TRL_CURE),
     "no_batch": ("verl takes no step.", f"Lower {keys.BATCH}, or build the export again."),
     "bad_settings": ("verl stops as it starts.", "Correct the setting that it names."),
     "unreadable": ("verl stops as it loads the data.", "Run `verl-assets check` on the files."),
@@ -37,7 +34,7 @@ PROBLEMS = {
     "rollout_failed": (_FAILS, "Run `verl-assets check` on the file, and try another model."),
     "tool_not_called": (
         "The model's call is taken for its final reply.",
-        f"Set {keys.AGENT_LOOP}=tool_agent, or build the export again.",
+        f"Leave {keys.AGENT_LOOP} and {keys.TOOL_PARSER} as `launch` sets them.",
     ),
     "unknown_tool": (
         'The model is told "Unknown function", and training goes on.',
@@ -67,8 +64,12 @@ PROBLEMS = {
     ),
     "reward_exited": ("A worker dies, and the job with it.", "Correct the function or the tool."),
     "sandbox_failed": (
-        "Right programs get no reward.",
+        "Programs cannot be scored, so the job learns nothing right from them.",
         f"Start the service, correct {keys.SANDBOX}, or lower its `max_concurrent`.",
+    ),
+    "service_failed": (
+        "verl leaves such replies out, and trains on the rest.",
+        "Start the judge or service that the reward calls, or correct its address.",
     ),
     "cannot_be_won": (
         "The model gets no credit for being right.",
@@ -88,7 +89,8 @@ _CAUSES = (
     (r"Agent loop .* not registered", "agent_mismatch"),
     (r"Reward function is not implemented", "unknown_data_source"),
     (r"processor is needed|require a Continuous Token builder", "needs_processor"),
-    (r"the sandbox failed \d+ times", "sandbox_failed"),
+    (r"the sandbox failed", "sandbox_failed"),
+    (r"^UnscoredError", "service_failed"),
     (r"Multimodal prompt produced", "prompt_cut"),
     (r"ignore_input_ids_mismatch", "chat_template_error"),
 )

@@ -2,13 +2,14 @@
 
 import json
 import os
-import shutil
 import subprocess
 import tempfile
 from pathlib import Path
 from typing import Any, Self
 
-from verl_assets.errors import UserError
+from verl_assets.errors import RecipeError, UserError
+from verl_assets.rehearsal.worker.record import Seen
+from verl_assets.trainer.interpreter import Interpreter
 
 # Loads the worker as a package of its own, so that nothing is added to the trainer's sys.path.
 _START = """
@@ -49,15 +50,17 @@ class TrainerProcess:
                 "it needs the Python that verl is installed in. "
                 "Pass --trainer-python, or set VERL_ASSETS_TRAINER_PYTHON."
             )
-        if not (program := shutil.which(python)):
-            raise CouldNotRunError(f"{python} is not a program.")
+        try:
+            self.interpreter = Interpreter.inspect(python)
+        except RecipeError as error:
+            raise CouldNotRunError(str(error)) from None
         self.python, self.verl_version = python, ""
         self._scratch = tempfile.TemporaryDirectory(prefix="verl-assets-")
         self._log = Path(self._scratch.name, "log")
         worker = Path(__file__).with_name("worker") / "__init__.py"
         with self._log.open("ab") as log:
             self._process: Any = subprocess.Popen(
-                [os.path.abspath(program), "-c", _START, worker],
+                [self.interpreter.path, "-c", _START, worker],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=log,
@@ -75,7 +78,7 @@ class TrainerProcess:
         self._process.communicate()
         self._scratch.cleanup()
 
-    def observe(self, request: dict[str, Any], scratch: Path) -> dict[str, Any]:
+    def observe(self, request: dict[str, Any], scratch: Path) -> Seen:
         """What the worker recorded, and the `status` that its process ended with."""
         if not self.verl_version:
             self.verl_version = self._answer()["verl"]
@@ -83,8 +86,9 @@ class TrainerProcess:
         place = {"record": str(record), "scratch": str(scratch), "cwd": os.getcwd()}
         line = json.dumps({**request, **place, "environment": {**os.environ, **_QUIET}})
         print(line, file=self._process.stdin, flush=True)
-        ending = self._answer()
-        return {**json.loads(record.read_text(encoding="utf-8")), **ending}
+        status = self._answer()["status"]
+        seen: Seen = json.loads(record.read_text(encoding="utf-8"))
+        return {**seen, "status": status}
 
     def _answer(self) -> dict[str, Any]:
         if not (line := self._process.stdout.readline()):

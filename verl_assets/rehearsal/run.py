@@ -1,7 +1,6 @@
 """One rehearsal, from exports to findings."""
 
 import json
-import os
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -15,25 +14,22 @@ from verl_assets.manifest import keys
 from verl_assets.manifest.model import Manifest, Need
 from verl_assets.manifest.published import Export
 from verl_assets.records.values import parsed
-from verl_assets.rehearsal.joint import joint_settings, obstacles, sources_of
+from verl_assets.rehearsal.diagnosis import Diagnosis, ScriptedRow
 from verl_assets.rehearsal.process import CouldNotRunError, TrainerProcess
-from verl_assets.rehearsal.sample import Row, sample
-from verl_assets.rehearsal.script import Scoring
-from verl_assets.rehearsal.subject import Subject
-from verl_assets.rehearsal.verdict import Case, Verdict
+from verl_assets.rehearsal.sample import SampledRow, sample
+from verl_assets.rehearsal.script import Scoring, wants_thinking
 from verl_assets.schema.findings import Finding
 from verl_assets.settings import Settings, absolute
-from verl_assets.trainer.overrides import hydra_overrides
+from verl_assets.trainer.command import Command
+from verl_assets.trainer.joint import sources_of
+from verl_assets.trainer.launch import Launch, LaunchRequest, prepare
 
 _SIDES = {"train": keys.TRAIN_FILES, "val": keys.VAL_FILES}
 _SCRIPTED_RIGHT = 2
 
 
 @dataclass(frozen=True)
-class Options:
-    model: str
-    overrides: Sequence[str] = ()
-    """Further settings, as Hydra takes them."""
+class RehearsalRequest(LaunchRequest):
     dump: str | None = None
     """A folder to keep verl's dumps in: `rollouts/1.jsonl` and `validation/0.jsonl`."""
     timeout: float | None = None
@@ -43,7 +39,10 @@ class Options:
 @dataclass
 class Rehearsal:
     findings: list[Finding]
+    command: Command | None = None
+    """What `launch` prints. It is None where `launch` refuses."""
     settings: dict[str, Any] = field(default_factory=dict)
+    """The command's settings, before the user's own."""
     needs: list[Need] = field(default_factory=list)
     verl_version: str = ""
     batches: int | None = None
@@ -58,6 +57,7 @@ class Rehearsal:
             "ok": self.ok,
             "ran": bool(self.verl_version),
             "verl_version": self.verl_version,
+            **(self.command or {"command": None, "env": {}}),
             "settings": self.settings,
             "needs": msgspec.to_builtins(self.needs),
             "batches": self.batches,
@@ -67,91 +67,73 @@ class Rehearsal:
 
 
 def rehearse(
-    references: Sequence[str], options: Options, trainer: TrainerProcess, settings: Settings
+    references: Sequence[str],
+    request: RehearsalRequest,
+    trainer: TrainerProcess,
+    settings: Settings,
 ) -> Rehearsal:
-    with tempfile.TemporaryDirectory(prefix="verl-assets-") as folder:
-        scratch = Path(folder)
-        opened = [Subject.open(str(reference), settings, scratch) for reference in references]
-        exports = list({export.manifest.path: export for export in opened}.values())
-        verdict = Verdict(exports)
-        for code, reason in obstacles(exports):
-            verdict.needs_mix(code, reason)
-        if verdict.findings:
-            return Rehearsal(verdict.findings)
-        request = _request(exports, options, verdict)
-        request["dump"] = absolute(options.dump) if options.dump else folder
-        seen = trainer.observe(request, scratch)
-    if seen["step"] == "model":
-        raise CouldNotRunError(f"verl cannot load {options.model}: {seen.get('error')}")
-    verdict.judge(seen)
-    needs = [Need(*need) for need in _needs(exports).items()]
-    ran = trainer.verl_version, verdict.batches, verdict.rows
-    return Rehearsal(verdict.findings, joint_settings(exports), needs, *ran)
-
-
-def _needs(exports: list[Subject]) -> dict[str, str]:
-    return {key: why for export in exports for key, why in export.needs.items()}
-
-
-def _request(exports: list[Subject], options: Options, verdict: Verdict) -> dict[str, Any]:
-    given = {override.partition("=")[0].lstrip("+") for override in options.overrides}
-    if given & set(_SIDES.values()):
+    manifests = [Export.named(str(reference), settings).manifest for reference in references]
+    launch = prepare(manifests, request, settings, trainer.interpreter)
+    plan, diagnosis = launch.plan, Diagnosis(launch.exports)
+    if plan.given.keys() & _SIDES.values():
         raise RecipeError("A rehearsal takes its files from the exports: name those instead.")
-    local = [export.local for export in exports]
-    unmet = {key: why for key, why in _needs(local).items() if not _is_given(key, given)}
-    verdict.unmet(unmet)
+    diagnosis.review_launch(launch)
+    if not plan.settings:  # the exports cannot go into one job
+        return Rehearsal(diagnosis.findings)
+    with tempfile.TemporaryDirectory(prefix="verl-assets-") as folder:
+        order = _order(launch, request, diagnosis)
+        seen = trainer.observe({**order, "dump": absolute(request.dump or folder)}, Path(folder))
+    if seen["step"] == "model":
+        raise CouldNotRunError(f"verl cannot load {request.model}: {seen.get('error')}")
+    diagnosis.judge(seen)
+    is_refused = plan.obstacles or plan.unmet or launch.kind == "preference"
+    return Rehearsal(
+        diagnosis.findings,
+        None if is_refused else launch.command(),
+        plan.settings,
+        [Need(*need) for need in plan.needs.items()],
+        trainer.verl_version,
+        diagnosis.batches,
+        diagnosis.rows,
+    )
 
-    settings = joint_settings(local)
+
+def _order(launch: Launch, request: RehearsalRequest, diagnosis: Diagnosis) -> dict[str, Any]:
+    """Return what the worker is to do: the command's arguments, and each sampled row's script."""
+    plan = launch.plan
     files = {
-        side: [(export, file) for export in sources_of(key, exports) for file in export.files(key)]
+        side: [(each, file) for each in sources_of(key, launch.exports) for file in each.files(key)]
         for side, key in _SIDES.items()
     }
-    for side, other in (("train", "val"), ("val", "train")):
-        if not files[side] and (exports[0].manifest.kind == "rl" or side == "train"):
-            verdict.missing_split(_SIDES[side])
-            settings[_SIDES[side]], files[side] = settings.get(_SIDES[other]), files[other]
-
-    has_reward = not any(key.startswith("reward.") for key in unmet.keys() - {keys.SANDBOX})
-    if not has_reward:
-        settings = {k: v for k, v in settings.items() if not k.lstrip("+").startswith("reward.")}
-    kind, model = exports[0].manifest.kind, options.model
-    model = os.path.abspath(model) if os.path.isdir(model) else model
-    machine: dict[str, Any] = {"model.path": model}
-    if kind == "rl":
-        machine = {
-            "actor_rollout_ref.model.path": model,
-            "actor_rollout_ref.rollout.name": "vllm",
-            "trainer.n_gpus_per_node": 1,
-        }
-    casting = _Casting(has_reward, keys.SANDBOX in given)
+    lacking = {key.lstrip("+") for key in plan.unmet} - {keys.SANDBOX}
+    has_reward = not any(key.startswith("reward.") for key in lacking)
+    if not has_reward:  # that is a finding already, and all but the reward can still be tried
+        kept = {k: v for k, v in plan.settings.items() if not k.lstrip("+").startswith("reward.")}
+        plan = replace(plan, settings=kept)
+    casting = _Casting(launch, has_reward)
     for side in _SIDES:
-        verdict.cases[side] = casting.cases(sample(files[side]))
+        diagnosis.cases[side] = casting.cases(sample(files[side]))
     slowest = max((scoring.scorer.timeout for scoring in casting.scorings.values()), default=0)
     return {
-        "kind": kind,
-        "model": model,
-        "overrides": [*hydra_overrides(settings | machine), *options.overrides],
+        "kind": launch.kind,
+        "model": plan.value(keys.SFT_MODEL),
+        "overrides": plan.arguments(),
         "files": {side: [str(file) for _, file in files[side]] for side in _SIDES if files[side]},
-        "timeout": options.timeout or max(60, slowest),
-        **{side: [case.request() for case in verdict.cases[side].values()] for side in _SIDES},
+        "timeout": request.timeout or max(60, slowest),
+        **{side: [case.request() for case in diagnosis.cases[side].values()] for side in _SIDES},
     }
-
-
-def _is_given(key: str, given: set[str]) -> bool:
-    is_exported = key.startswith(keys.VARIABLE) and key.removeprefix(keys.VARIABLE) in os.environ
-    return is_exported or key.lstrip("+") in given
 
 
 @dataclass
 class _Casting:
     """Gives each sampled row its script."""
 
+    launch: Launch
     has_reward: bool
-    has_sandbox: bool
     scorings: dict[tuple[str, str], Scoring] = field(default_factory=dict)
 
-    def cases(self, rows: list[Row]) -> dict[int, Case]:
-        cases = [self._case(row) if row.export.manifest.kind == "rl" else Case(row) for row in rows]
+    def cases(self, rows: list[SampledRow]) -> dict[int, ScriptedRow]:
+        cases = list(map(self._case if self.launch.kind == "rl" else ScriptedRow, rows))
         # The first rows may have no right reply, where later ones have.
         winnable = [case for case in cases if case.script and case.script.right]
         if not any(case.row.always for case in winnable):
@@ -159,24 +141,25 @@ class _Casting:
                 case.row.always = True
         return {case.row.position: case for case in cases}
 
-    def _case(self, row: Row) -> Case:
-        values = row.values
-        origin = (values.get("extra_info") or {}).get("origin", {})
-        is_mixed = "mix" in row.export.manifest.recipe
-        key = row.export.manifest.path, values["data_source"] if is_mixed else ""
+    def _case(self, row: SampledRow) -> ScriptedRow:
+        values, manifest = row.values, row.export.manifest
+        info, is_mixed = values.get("extra_info") or {}, "mix" in manifest.recipe
+        key = manifest.path, values["data_source"] if is_mixed else ""
         if key not in self.scorings:
             self.scorings[key] = (
-                _part_scoring(row.export.manifest, origin, values["data_source"])
+                _part_scoring(manifest, info.get("origin", {}), values["data_source"])
                 if is_mixed
-                else Scoring.of(row.export.manifest)
+                else Scoring.of(manifest)
             )
         scoring, truth = self.scorings[key], values["reward_model"]["ground_truth"]
         if is_mixed and scoring.scorer.form != "text":  # a mix stores these as JSON text
             truth = parsed(truth)
-        info = values.get("extra_info") or {}
         script = scoring.script(truth, json.loads(info["origin_info"]) if is_mixed else info)
-        is_safe = self.has_sandbox or scoring.may_run_tests or not scoring.runs_tests
-        return Case(row, scoring, script, self.has_reward and is_safe)
+        script = script.as_written_by(self.launch.policy.template, scoring.wants_thinking)
+        # An export asks for a sandbox only if its reward would run code unconfined without one.
+        is_exposed = keys.SANDBOX in self.launch.plan.unmet and not scoring.may_run_tests
+        is_safe = not (is_exposed and scoring.runs_tests)
+        return ScriptedRow(row, scoring, script, self.has_reward and is_safe)
 
 
 def _part_scoring(mix: Manifest, origin: dict[str, Any], data_source: str) -> Scoring:
@@ -185,5 +168,6 @@ def _part_scoring(mix: Manifest, origin: dict[str, Any], data_source: str) -> Sc
     if (part := Export.find(f"{root}/{origin['recipe']}/versions/{origin['version']}")) is None:
         return Scoring.guessed(data_source)
     scoring = Scoring.of(part.manifest)
+    scoring = replace(scoring, wants_thinking=scoring.wants_thinking or wants_thinking(mix))
     is_scaled = mix.recipe["mix"].get("rewards", "scaled") == "scaled"
     return replace(scoring, full=1.0) if is_scaled else scoring

@@ -13,8 +13,8 @@ import pyarrow.compute as pc
 from verl_assets.errors import DataError
 from verl_assets.records.arrow_files import parquet_tables
 from verl_assets.records.table import single
-from verl_assets.rehearsal.subject import Subject
 from verl_assets.trainer.lengths import Vision, media_tokens, text_bounds
+from verl_assets.trainer.local_export import LocalExport
 
 _FIRST = 3
 _CANDIDATES = {"rl": 500, "sft": 100, "preference": 1}
@@ -27,8 +27,8 @@ _VISION = Vision(fewest=4)
 
 
 @dataclass
-class Row:
-    export: Subject
+class SampledRow:
+    export: LocalExport
     file: Path
     number: int
     """In its file."""
@@ -38,11 +38,17 @@ class Row:
     always: bool
     """False for a row that is rehearsed only if it proves to have the most tokens."""
 
+    @property
+    def index(self) -> int:
+        """The number that `show` and every finding know it by."""
+        index = (self.values.get("extra_info") or {}).get("index")
+        return index if isinstance(index, int) else self.number
 
-def sample(files: Sequence[tuple[Subject, Path]]) -> list[Row]:
+
+def sample(files: Sequence[tuple[LocalExport, Path]]) -> list[SampledRow]:
     """Reads each file once, and holds only the chosen rows."""
-    chosen: dict[int, Row] = {}
-    longest: list[tuple[int, int, Row]] = []
+    chosen: dict[int, SampledRow] = {}
+    longest: list[tuple[int, int, SampledRow]] = []
     seen: set[tuple[str, Any]] = set()
     start = 0
     for export, file in files:
@@ -63,7 +69,7 @@ def sample(files: Sequence[tuple[Subject, Path]]) -> list[Row]:
             kept = table.select([n for n in _KEPT if n in table.column_names])
             values = kept.take(pa.array(places, pa.int64())).to_pylist()
             rows = {
-                at: Row(export, file, first + at, start + at, value, at in always)
+                at: SampledRow(export, file, first + at, start + at, value, at in always)
                 for at, value in zip(places, values, strict=True)
             }
             chosen |= {rows[at].position: rows[at] for at in always}

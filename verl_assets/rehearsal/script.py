@@ -4,12 +4,14 @@ import json
 from dataclasses import dataclass
 from typing import Any
 
+from verl_assets.compare.chat_template import ChatTemplate
 from verl_assets.manifest.model import Manifest
 from verl_assets.rewards.audit.probes import USUAL_FORMATS, is_plain_answer, reply_formats
 from verl_assets.scorers import routed_scorer, scorers
 from verl_assets.scorers.base import Scorer
 
 _LONGEST_PROGRAM = 1000
+_THINKING = "<think>\nLet me work it out.\n</think>\n\n"
 
 
 @dataclass(frozen=True)
@@ -18,6 +20,17 @@ class Script:
     right: list[str]
     """The same answer in each format that the reward may expect. One of them must win."""
     wrong: str
+
+    def as_written_by(self, template: ChatTemplate | None, wants_thinking: bool) -> "Script":
+        """Put thinking before each reply, in the form in which this model would write it."""
+        opens, thinks = (template.opens_thinking, template.thinks) if template else (False, False)
+
+        def written(reply: str) -> str:
+            if (thinks or wants_thinking) and "</think>" not in reply:
+                reply = _THINKING + reply
+            return reply.removeprefix("<think>") if opens else reply
+
+        return Script(self.answer, list(map(written, self.right)), written(self.wrong))
 
 
 @dataclass(frozen=True)
@@ -32,6 +45,7 @@ class Scoring:
     may_run_tests: bool = False
     has_solutions: bool = False
     """Whether a right reply is a row's solution, and not its ground truth."""
+    wants_thinking: bool = False
 
     @classmethod
     def of(cls, manifest: Manifest) -> "Scoring":
@@ -43,8 +57,9 @@ class Scoring:
         is_known = not is_own or (bool(audited.get("passed")) and "not_audited" not in audited)
         is_enforced = is_known and reward.get("audit", "enforce") == "enforce"
         full = reward.get("full_reward", 1.0)
+        may_run, has_solutions = reward.get("run_code", False), "solution" in reward
         return cls(
-            scorer, formats, full, is_enforced, reward.get("run_code", False), "solution" in reward
+            scorer, formats, full, is_enforced, may_run, has_solutions, wants_thinking(manifest)
         )
 
     @classmethod
@@ -70,6 +85,12 @@ class Scoring:
             scorer.wrong_answer(truth) if scorer.form != "any" or is_plain_answer(truth) else None
         )
         return Script(answer, right, self.formats[0].replace("{answer}", wrong) if wrong else "")
+
+
+def wants_thinking(manifest: Manifest) -> bool:
+    """Whether a reply needs closed thinking in order to get all of the reward."""
+    reward = manifest.recipe.get("reward") or {}
+    return reward.get("thinking") == "required" or "format" in reward.get("terms", ())
 
 
 def _program(truth: str) -> str | None:

@@ -3,9 +3,45 @@
 import re
 import shlex
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Self
 
+import yaml
+
+from verl_assets.errors import RecipeError
 from verl_assets.manifest.model import Need
+
+OVERRIDE = re.compile(r"(?s)(~|\+{0,2})([\w.@/-]+)(?:=(.*))?")
+_NOT_TEXT = re.compile(r"(?i)true|false|null|[+-]?(inf|nan|[\d_.]+(e[+-]?\d+)?)")
+
+
+@dataclass(frozen=True)
+class Override:
+    """A setting that the user typed."""
+
+    sign: str
+    """Hydra's `+` adds a key, `++` adds or replaces one, and `~` removes one."""
+    key: str
+    text: str | None
+
+    @classmethod
+    def parse(cls, typed: str) -> Self:
+        found = OVERRIDE.fullmatch(typed)
+        if not found or (found[3] is None and found[1] != "~"):
+            raise RecipeError(f"'{typed}' is not a setting. Write it as KEY=VALUE.")
+        return cls(*found.groups())
+
+    @property
+    def value(self) -> Any:
+        """The text as a number, a boolean, a list or a string, much as Hydra reads it."""
+        try:
+            value = yaml.safe_load(self.text or "")
+        except (yaml.YAMLError, ValueError):
+            return self.text
+        return value if isinstance(value, int | float | str | list | dict | None) else self.text
+
+    def __str__(self) -> str:
+        return self.sign + self.key + ("" if self.text is None else f"={self.text}")
 
 
 def overrides(settings: dict[str, Any]) -> list[str]:
@@ -20,11 +56,12 @@ def hydra_overrides(settings: dict[str, Any]) -> list[str]:
 def _hydra(value: Any) -> str:
     if isinstance(value, list):
         return f"[{','.join(map(_hydra, value))}]"
-    text = "null" if value is None else str(value)
-    if re.fullmatch(r"[\w./:+-]+", text, re.ASCII):
-        return text
+    if not isinstance(value, str):
+        return "null" if value is None else str(value)
+    if re.fullmatch(r"[\w./:+-]+", value, re.ASCII) and not _NOT_TEXT.fullmatch(value):
+        return value
     # Hydra reads backslashes as escapes only where they come before a quote.
-    return '"' + re.sub(r'(\\*)("|\Z)', lambda m: 2 * m[1] + (m[2] and '\\"'), text) + '"'
+    return '"' + re.sub(r'(\\*)("|\Z)', lambda m: 2 * m[1] + (m[2] and '\\"'), value) + '"'
 
 
 def job_lines(settings: dict[str, Any], needs: Sequence[Need]) -> list[str]:

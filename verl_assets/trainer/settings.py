@@ -9,23 +9,23 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from verl_assets.manifest import keys
-from verl_assets.manifest.model import DATASET, REWARD, TOOLS
+from verl_assets.manifest.model import DATASET, REWARD, TOOLS, File
+from verl_assets.trainer.batches import batch_sizes
+from verl_assets.trainer.policy import RESPONSE_TOKENS
 
-RESPONSE_TOKENS = 2048
 _LENGTH_STEP = 64
-# verl's own defaults. A setting never goes above the first three, or below the rest.
-_BATCH = {"rl": 1024, "sft": 256}
-_MINI_BATCH = 256
+_TOOL_RESULT = "actor_rollout_ref.rollout.multi_turn.max_tool_response_length"
+_TOOL_RESULT_CHARACTERS = 2048
+# verl's own defaults, which a setting never goes below.
 _TOKENS_PER_GPU = {
     keys.TOKENS_PER_GPU: 16384,
-    "critic.ppo_max_token_len_per_gpu": 32768,
+    keys.CRITIC_TOKENS_PER_GPU: 32768,
     keys.SFT_TOKENS_PER_GPU: 8192,
 }
 _HELD_OUT = re.compile(r"test|val|dev|eval", re.IGNORECASE)
-_MULTI_TURN = "actor_rollout_ref.rollout.multi_turn"
 _VERLS_LOOPS = {"single_turn_agent", "tool_agent"}
 
-REWARD_MODEL_NEEDS = {
+_REWARD_MODEL_NEEDS = {
     "reward.reward_model.model_path": "The reward model that scores these rows.",
     "reward.reward_model.rollout.name": "The engine that serves the reward model: vllm or sglang.",
 }
@@ -34,17 +34,18 @@ REWARD_MODEL_NEEDS = {
 @dataclass(frozen=True)
 class Facts:
     kind: str
-    files: Mapping[str, Sequence[str]]
-    """The parquet files of each split that has rows."""
-    rows: Mapping[str, int]
+    files: Mapping[str, File]
     longest: int = 0
     """No prompt has more tokens, tools and media included. For SFT, no dialogue has."""
     prompt_limit: int | None = None
     """The limit that the recipe has held its prompts to."""
+    response_tokens: int = RESPONSE_TOKENS
     image_patch_size: int | None = None
     scored_by: str = "verl"
     """`verl`, `shipped` (reward.py), `model` or `trainer` (a function that the user brings)."""
     runs_code: bool = False
+    needs_sandbox: bool = False
+    """Whether that code would run unconfined without one."""
     ships_dataset: bool = False
     ships_tools: bool = False
     variables: Mapping[str, str] = field(default_factory=dict)
@@ -55,6 +56,18 @@ class Facts:
     """The values of the `agent_name` column."""
     has_interactions: bool = False
     is_ordered: bool = False
+
+    @property
+    def splits(self) -> dict[str, list[str]]:
+        """The parquet files of each split that has rows."""
+        names: dict[str, list[str]] = {}
+        for name, file in self.files.items():
+            if name.endswith(".parquet") and file.split and file.rows:
+                names.setdefault(file.split, []).append(name)
+        return names
+
+    def rows(self, split: str) -> int:
+        return sum(self.files[name].rows or 0 for name in self.splits[split])
 
 
 @dataclass
@@ -68,7 +81,7 @@ class Job:
 
 def job_for(facts: Facts) -> Job:
     job = Job()
-    if not facts.files:
+    if not facts.splits:
         return job
     _data(facts, job)
     if facts.is_ordered and facts.kind == "rl":
@@ -76,7 +89,7 @@ def job_for(facts: Facts) -> Job:
     elif facts.is_ordered:
         job.notes.append("verl's supervised trainer always shuffles, so the order is lost there.")
     if facts.ships_dataset:
-        job.verl["data.custom_cls.path"] = DATASET
+        job.verl[keys.DATASET_CLASS] = DATASET
         job.verl["data.custom_cls.name"] = f"{facts.kind.upper()}Dataset"
     if facts.kind == "preference":
         job.notes.append(
@@ -84,7 +97,7 @@ def job_for(facts: Facts) -> Job:
         )
     elif facts.kind == "sft":
         job.verl[keys.SFT_LENGTH] = length = _rounded(facts.longest)
-        job.verl |= _room(length, keys.SFT_TOKENS_PER_GPU)
+        job.verl |= room_for(length, keys.SFT_TOKENS_PER_GPU)
     else:
         _lengths(facts, job)
         _reward(facts, job)
@@ -101,21 +114,15 @@ def split_roles(splits: Sequence[str]) -> tuple[str | None, str | None]:
     return train, min(others, key=lambda s: (order.get(s, 2), s in rest), default=None)
 
 
-def batch_sizes(kind: str, rows: int) -> dict[str, int]:
-    """The largest power of two that fills a batch: verl drops an incomplete one."""
-    size = min(_BATCH[kind], 1 << max(rows.bit_length() - 1, 0))
-    return {keys.BATCH: size, **({keys.MINI_BATCH: min(size, _MINI_BATCH)} if kind == "rl" else {})}
-
-
 def _data(facts: Facts, job: Job) -> None:
-    train, held_out = split_roles(list(facts.files))
+    train, held_out = split_roles(list(facts.splits))
     trained, validated = str(train or held_out), str(held_out or train)
     for key, split in ((keys.TRAIN_FILES, trained), (keys.VAL_FILES, validated)):
-        names = list(facts.files[split])
+        names = facts.splits[split]
         job.verl[key] = names[0] if len(names) == 1 else names
     if facts.kind == "preference":
         return
-    job.verl |= batch_sizes(facts.kind, facts.rows[trained])
+    job.verl |= batch_sizes(facts.kind, facts.rows(trained))
     batch = job.verl[keys.BATCH]
     if held_out is None:
         job.verl |= {keys.VAL_ROWS: batch} | ({keys.VAL_FIRST: False} if facts.kind == "rl" else {})
@@ -127,14 +134,14 @@ def _data(facts: Facts, job: Job) -> None:
         job.verl[keys.VAL_ONLY] = True
         job.notes.append(
             f"There is no training split, so the job only evaluates. To train on {held_out}, "
-            f"leave out {keys.VAL_ONLY}."
+            f"set {keys.VAL_ONLY}=False."
         )
     elif train is None:
         job.notes.append(f"There is no training split, so the job trains on {held_out}.")
-    elif facts.kind == "sft" and facts.rows[held_out] < batch:
+    elif facts.kind == "sft" and facts.rows(held_out) < batch:
         job.notes.append(
             f"{held_out} has fewer rows than a batch, so verl reports no validation loss. "
-            f"For one, lower {keys.BATCH} to {facts.rows[held_out]:,} or less."
+            f"For one, lower {keys.BATCH} to {facts.rows(held_out):,} or less."
         )
 
 
@@ -142,8 +149,8 @@ def _rounded(tokens: int) -> int:
     return (tokens // _LENGTH_STEP + 1) * _LENGTH_STEP
 
 
-def _room(tokens: int, *names: str) -> dict[str, int]:
-    """verl fails on a sequence that is longer than one GPU's share of a batch."""
+def room_for(tokens: int, *names: str) -> dict[str, int]:
+    """Raise each limit that is too low: verl fails on a sequence over a GPU's share of a batch."""
     return {key: tokens for key in names if tokens > _TOKENS_PER_GPU[key]}
 
 
@@ -151,49 +158,49 @@ def _lengths(facts: Facts, job: Job) -> None:
     prompt = facts.prompt_limit or _rounded(facts.longest)
     job.verl |= {
         keys.PROMPT_LENGTH: prompt,
-        keys.RESPONSE_LENGTH: RESPONSE_TOKENS,
+        keys.RESPONSE_LENGTH: facts.response_tokens,
         # Also where tokens were counted: the job may be run with another model.
         "data.filter_overlong_prompts": True,
         # Else verl demands micro-batch sizes, and a batch that the number of GPUs divides.
-        "actor_rollout_ref.actor.use_dynamic_bsz": True,
+        keys.DYNAMIC_BATCH: True,
     }
-    sequence = prompt + RESPONSE_TOKENS
-    job.verl |= _room(sequence, keys.TOKENS_PER_GPU, "critic.ppo_max_token_len_per_gpu")
+    sequence = prompt + facts.response_tokens
+    job.verl |= room_for(sequence, keys.TOKENS_PER_GPU, keys.CRITIC_TOKENS_PER_GPU)
     if facts.image_patch_size:
-        job.verl["data.image_patch_size"] = facts.image_patch_size
+        job.verl[keys.PATCH_SIZE] = facts.image_patch_size
 
 
 def _reward(facts: Facts, job: Job) -> None:
     if facts.scored_by == "shipped":
         job.verl[keys.REWARD_PATH] = REWARD
-        job.verl["reward.custom_reward_function.name"] = "compute_score"
+        job.verl[keys.REWARD_NAME] = "compute_score"
     elif facts.scored_by == "model":
         job.verl[keys.REWARD_MODEL] = True
-        job.needs |= REWARD_MODEL_NEEDS
+        job.needs |= _REWARD_MODEL_NEEDS
     elif facts.scored_by == "trainer":
         job.needs[keys.REWARD_PATH] = (
             "Your file with `compute_score`: neither verl nor this export can score these rows."
         )
-    if facts.runs_code:
+    if facts.needs_sandbox:
         job.needs[keys.SANDBOX] = (
-            "A Sandbox Fusion service. Without one, the model's code runs beside the trainer."
+            "A Sandbox Fusion service. With `null`, the model's code runs unconfined beside the "
+            "trainer."
         )
     if facts.runs_code and facts.scored_by == "shipped":
         # verl gives its sandbox settings only to its own scorers.
-        given = "+reward.custom_reward_function.reward_kwargs"
-        job.verl[f"{given}.sandbox_fusion_url"] = f"${{{keys.SANDBOX}}}"
+        job.verl[keys.SANDBOX_ARGUMENT] = f"${{{keys.SANDBOX}}}"
         for name in ("memory_limit_mb", "max_concurrent"):
-            job.verl[f"{given}.{name}"] = f"${{reward.sandbox_fusion.{name}}}"
+            job.verl[keys.REWARD_ARGUMENT + name] = f"${{reward.sandbox_fusion.{name}}}"
 
 
 def _tools(facts: Facts, job: Job) -> None:
     has_tools = bool(facts.ships_tools or facts.missing_tools)
     if has_tools or facts.has_interactions:
-        job.verl[f"{_MULTI_TURN}.enable"] = True
+        job.verl[keys.MULTI_TURN] = True
     if has_tools:
         job.verl[keys.AGENT_LOOP] = "tool_agent"
         # verl's default keeps 256 characters of a tool's result.
-        job.verl[f"{_MULTI_TURN}.max_tool_response_length"] = RESPONSE_TOKENS
+        job.verl[_TOOL_RESULT] = _TOOL_RESULT_CHARACTERS
     if facts.ships_tools:
         job.verl[keys.SHIPPED_TOOLS] = TOOLS
     job.needs |= {keys.VARIABLE + name: why for name, why in facts.variables.items()}

@@ -42,7 +42,7 @@ def test_a_users_tool_ships_with_the_export_and_with_a_mix_of_it(project):
     settings = project.manifest()["verl"]
     assert settings["actor_rollout_ref.rollout.agent.default_agent_loop"] == "tool_agent"
     assert "Double it." in (project.version() / "tools.py").read_text()
-    assert needs(project) == ["reward.sandbox_fusion.url"]
+    assert needs(project) == []
     assert "${reward.sandbox_fusion.url}" in settings.values()
 
 

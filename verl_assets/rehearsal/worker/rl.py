@@ -7,14 +7,14 @@ from types import SimpleNamespace
 from typing import Any
 
 from torchdata.stateful_dataloader import StatefulDataLoader
-from verl.trainer.ppo.utils import need_reference_policy
+from verl.trainer.ppo.utils import need_critic, need_reference_policy
 from verl.trainer.ppo.v1 import agent_loop_tq, trainer_base
 from verl.utils.config import validate_config
 from verl.utils.dataset.rl_dataset import collate_fn
 
 from .configuration import allow_bare_tokenizer, composed
-from .record import Record, cause
-from .stand_ins import ATTEMPT, Queue, RewardActor, SandboxFailures, ScriptedModel, Warnings
+from .record import REFUSED, Limits, Logbook, Rollout, cause
+from .stand_ins import ROLLOUT, Queue, RewardActor, SandboxFailures, ScriptedModel, Warnings
 from .tool_calls import expected_tools, tool_call
 
 _LONGEST = 2
@@ -46,39 +46,39 @@ class _Trainer(trainer_base.PPOTrainer):
 
 
 class _Worker(_AgentWorker):
-    attempts: list[dict[str, Any]]
+    rollouts: list[Rollout]
 
     async def _run_agent_loop(self, *args: Any, rehearsal: int, **kwargs: Any) -> None:
-        ATTEMPT.set(attempt := self.attempts[rehearsal])
-        attempt["step"] = "rollout"
+        ROLLOUT.set(rollout := self.rollouts[rehearsal])
+        rollout["step"] = "rollout"
         try:
             await super()._run_agent_loop(*args, **kwargs)
         except (Exception, SystemExit) as error:
-            attempt["error"] = cause(error)
+            rollout["error"] = cause(error)
         else:
-            attempt["step"] = "done"
+            rollout["step"] = "done"
 
 
-def run(request: dict[str, Any], record: Record) -> None:
+def run(request: dict[str, Any], record: Logbook) -> None:
     record.begin("configuration")
     config = composed("ppo_trainer", request["overrides"])
-    _assume_hardware(config)
+    for section in (config.actor_rollout_ref, config.critic):
+        allow_bare_tokenizer(section.model, request["scratch"])
     try:
-        validate_config(config, need_reference_policy(config), use_critic=False)
+        validate_config(config, need_reference_policy(config), need_critic(config))
     except Exception as error:  # the rest may still be tried
-        record.save(invalid=cause(error))
-    record.save(limits=_limits(config))
+        record.save({"invalid": cause(error)})
+    record.save({"limits": _limits(config)})
     _scale_down(config, request)
 
     record.begin("model")
     asyncio.set_event_loop(asyncio.new_event_loop())
     trainer = _Trainer(config)
     trainer._init_tokenizer()
-    record.save(has_processor=trainer.processor is not None)
 
     record.begin("dataset")
     trainer._init_dataloader()
-    record.save(rows=len(trainer.train_dataset))
+    record.save({"rows": len(trainer.train_dataset)})
 
     record.begin("reward")
     rewards = RewardActor(config)
@@ -87,8 +87,7 @@ def run(request: dict[str, Any], record: Record) -> None:
     queue = agent_loop_tq.tq = trainer_base.tq = Queue()
     agent_loop_tq.list_of_dict_to_tensordict = lambda fields: fields
     worker = _Worker(config, ScriptedModel(trainer.tokenizer), None, [rewards])
-    worker.attempts = record.seen["attempts"]
-    record.save(tools=[tool.name for tool in worker.tools])
+    worker.rollouts = record.seen["rollouts"]
 
     def finished(**_: Any) -> tuple[Any, dict[str, Any]]:
         return SimpleNamespace(keys=list(queue.rows), partition_id=""), {}
@@ -119,21 +118,11 @@ def run(request: dict[str, Any], record: Record) -> None:
     if rows:
         trainer.val_dataloader = StatefulDataLoader(rows, len(rows), collate_fn=collate_fn)
         trainer.global_steps = 0
-        record.save(validated=bool(trainer._validate()))
+        trainer._validate()
     trainer._shutdown_dump_executor()
 
 
-def _assume_hardware(config: Any) -> None:
-    """Micro-batch sizes depend on the GPUs, so settings that give none are not at fault."""
-    parts = config.actor_rollout_ref
-    if not (parts.actor.use_dynamic_bsz or parts.actor.ppo_micro_batch_size):
-        parts.actor.ppo_micro_batch_size_per_gpu = parts.actor.ppo_micro_batch_size_per_gpu or 1
-        for part in (parts.rollout, parts.ref):
-            if not (part.log_prob_micro_batch_size or part.log_prob_micro_batch_size_per_gpu):
-                part.log_prob_micro_batch_size_per_gpu = 1
-
-
-def _limits(config: Any) -> dict[str, Any]:
+def _limits(config: Any) -> Limits:
     actor, rollout = config.actor_rollout_ref.actor, config.actor_rollout_ref.rollout
     return {
         "prompt": rollout.prompt_length,
@@ -147,18 +136,21 @@ def _limits(config: Any) -> dict[str, Any]:
 
 
 def _scale_down(config: Any, request: dict[str, Any]) -> None:
-    """verl loads the whole files, in order. Its filter is then run on the sample alone."""
+    """Change only how much is done, and only after verl has validated the real settings.
+
+    verl loads the whole files, and its filter is then run on the sample alone. Each script is
+    rolled out once, and nothing is reported to a service.
+    """
     data, rollout = config.data, config.actor_rollout_ref.rollout
     data.train_max_samples = data.val_max_samples = -1
     data.filter_overlong_prompts, data.filter_overlong_prompts_workers = False, None
     data.dataloader_num_workers, data.gen_batch_size = 0, None
     rollout.n = rollout.val_kwargs.n = 1
-    rollout.multi_turn.format, rollout.trace.backend = "hermes", None
+    rollout.trace.backend = None
     config.algorithm.filter_groups.enable = False
     config.trainer.v1.sampler.sync_refill_failed_groups = False
     config.trainer.log_val_generations = 0
     config.trainer.validation_data_dir = f"{request['dump']}/validation"
-    allow_bare_tokenizer(config.actor_rollout_ref.model, request["scratch"])
 
 
 def _roll_out(worker: Any, batch: Any, seconds: float) -> None:
@@ -179,35 +171,35 @@ def _roll_out(worker: Any, batch: Any, seconds: float) -> None:
 
 
 def _scripted(
-    dataset: Any, side: str, cases: list[dict[str, Any]], worker: Any, record: Record
+    dataset: Any, side: str, cases: list[dict[str, Any]], worker: Any, record: Logbook
 ) -> list[dict[str, Any]]:
-    """The dataset's row for each attempt: at the rows that are always taken, and the longest."""
+    """The dataset's row for each rollout: at the rows that are always taken, and the longest."""
     tokens = record.seen["tokens"][side] = _text_tokens(dataset, cases, worker.tokenizer)
     longest = sorted(tokens, key=tokens.__getitem__, reverse=True)[:_LONGEST]
     cases = [case for case in cases if case["always"] or case["position"] in longest]
     dropped = _dropped(dataset, cases) if record.seen["limits"]["filter"] else set()
     tools = {tool.name: tool for tool in worker.tools}
     default_loop = worker.rollout_config.agent.default_agent_loop
-    attempts, rows = record.seen["attempts"], []
+    rollouts, rows = record.seen["rollouts"], []
     for case in cases:
-        known = {"side": side, "position": case["position"], "scored": case["scored"]}
+        known: Rollout = {"side": side, "position": case["position"], "scored": case["scored"]}
         try:
             row = dataset[case["position"]]
         except Exception as error:
-            attempts.append({**known, "step": "row", "error": cause(error)})
+            rollouts.append({**known, "step": "row", "error": cause(error)})
             continue
         if case["position"] in dropped:
-            attempts.append({**known, "step": "filter"})
+            rollouts.append({**known, "step": "filter"})
             continue
-        scripts = [{"reply": "right", "turns": [text]} for text in case["right"]]
+        scripts: list[Rollout] = [{"reply": "right", "turns": [text]} for text in case["right"]]
         scripts.append({"reply": "wrong", "turns": [case["wrong"]]})
         for name in expected_tools(row, default_loop, list(tools)):
             last = (case["right"] or [case["wrong"]])[0]
-            call = tool_call(name, tools.get(name), case["answer"])
-            scripts.append({"reply": "tool", "tool": name, "turns": [last + call, last]})
+            call = tool_call(name, tools.get(name), case["answer"], worker.tokenizer)
+            scripts.append({"reply": "tool", "tool": name, "turns": [call, last]})
         for script in scripts:
-            rows.append({**dataset[case["position"]], "rehearsal": len(attempts)})
-            attempts.append({**known, **script, "loop": row.get("agent_name", default_loop)})
+            rows.append({**dataset[case["position"]], "rehearsal": len(rollouts)})
+            rollouts.append({**known, **script, "loop": row.get("agent_name", default_loop)})
     return rows
 
 
@@ -223,7 +215,7 @@ def _text_tokens(dataset: Any, cases: list[dict[str, Any]], tokenizer: Any) -> d
                 messages, add_generation_prompt=True, tokenize=False, **options
             )
         except Exception:  # it then counts as the longest, and its rollout shows the error
-            return 1 << 62
+            return REFUSED
         return len(tokenizer.encode(text, add_special_tokens=False))
 
     return dict(zip(positions, map(count, prompts), strict=True))

@@ -12,11 +12,11 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from .record import Record
+from .record import Logbook, cause
 
 KNOWN_RELEASE = "0.9."
 
-Runner = Callable[[dict[str, Any], Record], None]
+Runner = Callable[[dict[str, Any], Logbook], None]
 
 
 def _runners() -> tuple[str, dict[str, Runner]]:
@@ -35,12 +35,12 @@ def _run(runner: Runner, request: dict[str, Any]) -> None:
     os.chdir(request["cwd"])
     os.environ.update(request["environment"])
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    record = Record(request["record"])
+    record = Logbook(request["record"])
     try:
         runner(request, record)
     except BaseException as error:
-        record.fail(error)
-    record.save(finished=True)
+        record.seen["error"] = cause(error)
+    record.save({"finished": True})
 
 
 def main() -> None:

@@ -2,6 +2,7 @@
 
 import contextvars
 import logging
+import re
 from typing import Any
 
 import torch
@@ -9,8 +10,10 @@ from tensordict import NonTensorData, NonTensorStack, TensorDict
 from verl.experimental.reward_loop.reward_loop import RewardLoopWorker
 from verl.workers.rollout.replica import TokenOutput
 
-ATTEMPT: contextvars.ContextVar[dict[str, Any]] = contextvars.ContextVar("attempt")
-"""The scripted attempt that the running task belongs to."""
+from .record import Rollout, Seen
+
+ROLLOUT: contextvars.ContextVar[Rollout] = contextvars.ContextVar("rollout")
+"""The scripted rollout that the running task belongs to."""
 
 
 class Queue:
@@ -41,26 +44,26 @@ class Queue:
 
 
 class ScriptedModel:
-    """Says each attempt's `turns`, and notes what it was shown."""
+    """Says each rollout's `turns`, and notes what it was shown."""
 
     def __init__(self, tokenizer: Any) -> None:
         self._tokenizer = tokenizer
 
     async def generate(self, prompt_ids: list[int], **_: Any) -> Any:
-        attempt, tokenizer = ATTEMPT.get(), self._tokenizer
-        shown, turns = attempt.setdefault("shown", []), attempt["turns"]
-        attempt.setdefault("prompt_tokens", len(prompt_ids))
-        shown.append(tokenizer.decode(prompt_ids[attempt.get("tokens", 0) :]))
+        rollout, tokenizer = ROLLOUT.get(), self._tokenizer
+        shown, turns = rollout.setdefault("shown", []), rollout["turns"]
+        rollout.setdefault("prompt_tokens", len(prompt_ids))
+        shown.append(tokenizer.decode(prompt_ids[rollout.get("tokens", 0) :]))
         text = turns[min(len(shown), len(turns)) - 1]
         reply = [*tokenizer.encode(text, add_special_tokens=False), tokenizer.eos_token_id]
-        attempt["tokens"] = len(prompt_ids) + len(reply)
+        rollout["tokens"] = len(prompt_ids) + len(reply)
         return TokenOutput(token_ids=reply)
 
 
 class _Rewards(RewardLoopWorker):
     async def _post_request(self, *_: Any, **__: Any) -> dict[str, Any]:
         """What vLLM or SGLang would answer for a reward model."""
-        ATTEMPT.get()["scored"] = False
+        ROLLOUT.get()["scored"] = False
         return {"data": [{"probs": [0.0], "embedding": [0.0]}]}
 
 
@@ -72,35 +75,44 @@ class RewardActor:
         self._is_colocated = not config.reward.reward_model.enable_resource_pool
 
     async def remote(self, data: Any) -> dict[str, Any]:
-        attempt = ATTEMPT.get()
-        if not attempt["scored"]:
+        rollout = ROLLOUT.get()
+        if not rollout["scored"]:
             return {"reward_score": 0.0, "reward_extra_info": {"acc": 0.0}}
-        attempt["step"] = "reward"
+        rollout["step"] = "reward"
         result: dict[str, Any] = await self._worker.compute_score(data)
-        if self._is_colocated and not attempt["scored"]:
+        if self._is_colocated and not rollout["scored"]:
             # The trainer asks such a reward model after the rollouts, and wants only the score.
             result.setdefault("reward_extra_info", {"acc": 0.0})
         score = result["reward_score"]
         is_number = hasattr(score, "__float__") and not isinstance(score, str)
-        attempt.update(step="result", score=float(score) if is_number else None, result=repr(score))
+        rollout["step"], rollout["score"] = "result", float(score) if is_number else None
+        # verl keeps a mapping whole, and for a number makes up an `acc` of the same value.
+        extra = result.get("reward_extra_info", {})
+        rollout["result"] = _plain(extra) if "score" in extra else _plain(score)
         return result
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {str(key): _plain(item) for key, item in value.items()}
+    return value.tolist() if hasattr(value, "tolist") else value
 
 
 class Warnings(logging.Handler):
     """verl logs a cut prompt, an unknown tool and a failed one, and carries on."""
 
     def emit(self, record: logging.LogRecord) -> None:
-        if "agent_loop" in record.pathname and (attempt := ATTEMPT.get(None)) is not None:
-            attempt.setdefault("warnings", []).append(record.getMessage()[:600])
+        if "agent_loop" in record.pathname and (rollout := ROLLOUT.get(None)) is not None:
+            rollout.setdefault("warnings", []).append(record.getMessage()[:600])
 
 
 class SandboxFailures(logging.Handler):
-    """verl counts a call that got no answer as a failed test, in a thread that knows no attempt."""
+    """verl counts a call that got no answer as a failed test, in a thread that knows no rollout."""
 
-    def __init__(self, seen: dict[str, Any]) -> None:
+    def __init__(self, seen: Seen) -> None:
         super().__init__(logging.ERROR)
         self._seen = seen
 
     def emit(self, record: logging.LogRecord) -> None:
-        if "Sandbox API call failed" in (message := record.getMessage()):
+        if re.search("Sandbox API call failed|SandboxError", message := record.getMessage()):
             self._seen.setdefault("sandbox_error", message.rpartition("Request Error: ")[2][:600])

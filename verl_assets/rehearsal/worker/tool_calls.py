@@ -1,6 +1,8 @@
 """The calls that the scripted model makes."""
 
 import json
+import os
+import re
 from typing import Any
 
 _VALUES = {"integer": 1, "number": 1, "boolean": True, "array": ["1"], "object": {}}
@@ -16,8 +18,11 @@ def expected_tools(row: dict[str, Any], default_loop: str, loaded: list[str]) ->
     return list(dict.fromkeys([*named, *offered]))
 
 
-def tool_call(name: str, tool: Any, answer: str) -> str:
-    """In verl's default format. A tool's own example is used, or else its schema's types."""
+def tool_call(name: str, tool: Any, answer: str, tokenizer: Any) -> str:
+    """Write a call as the model's chat template does, whichever parser the settings name.
+
+    Its arguments are the tool's own example, or else follow from its schema's types.
+    """
     arguments = getattr(tool, "example", None)
     if arguments is None:
         parameters = tool and tool.tool_schema.function.parameters
@@ -25,8 +30,31 @@ def tool_call(name: str, tool: Any, answer: str) -> str:
             key: _value(parameters.properties[key], answer)
             for key in (parameters.required or parameters.properties if parameters else ())
         }
-    call = json.dumps({"name": name, "arguments": arguments}, ensure_ascii=False)
-    return f"\n<tool_call>\n{call}\n</tool_call>"
+    function = {"name": name, "arguments": arguments}
+    written = _as_template_writes(function, tokenizer)
+    if " to=functions." in written:  # gpt-oss writes another header than its template does
+        header = f"<|start|>assistant<|channel|>commentary to=functions.{name} <|constrain|>json"
+        thought = "<|channel|>analysis<|message|>A tool will help.<|end|>"
+        return f"{thought}{header}<|message|>{json.dumps(arguments)}<|call|>"
+    if name in written:
+        return written
+    return f"<tool_call>\n{json.dumps(function, ensure_ascii=False)}\n</tool_call>"
+
+
+def _as_template_writes(function: dict[str, Any], tokenizer: Any) -> str:
+    """Return the assistant's turn, or nothing if the template refuses a call."""
+    question = {"role": "user", "content": "Go on."}
+    call = {"id": "call00001", "type": "function", "function": function}
+    reply = {"role": "assistant", "content": "", "tool_calls": [call]}
+    try:
+        prompt = tokenizer.apply_chat_template(
+            [question], add_generation_prompt=True, tokenize=False
+        )
+        whole = tokenizer.apply_chat_template([question, reply], tokenize=False)
+    except Exception:  # a template is the model's own code, and may raise anything
+        return ""
+    shared = re.sub(r"<[^<>]*$", "", os.path.commonprefix([prompt, whole]))
+    return str(whole[len(shared) :].partition(tokenizer.eos_token)[0])
 
 
 def _value(schema: Any, answer: str) -> Any:

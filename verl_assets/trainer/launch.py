@@ -1,0 +1,296 @@
+"""From exports, a model and a machine to the command that trains on them."""
+
+import math
+import os
+import re
+import socket
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from verl_assets.compare.chat_template import ChatTemplate
+from verl_assets.digests import digest
+from verl_assets.errors import RecipeError, nearest, redact
+from verl_assets.manifest import keys
+from verl_assets.manifest.model import Manifest
+from verl_assets.manifest.paths import require_usable
+from verl_assets.settings import Settings, absolute
+from verl_assets.trainer import releases, rl_plan
+from verl_assets.trainer.batches import BatchSizeError, sft_batch
+from verl_assets.trainer.command import Command
+from verl_assets.trainer.interpreter import TRL_CURE, TRL_EFFECT, TRL_FAULT, Interpreter
+from verl_assets.trainer.joint import joint_settings, reasons_for_mix, sources_of
+from verl_assets.trainer.local_export import LocalExport
+from verl_assets.trainer.overrides import Override
+from verl_assets.trainer.plan import LaunchPlan
+from verl_assets.trainer.policy import Policy, UnreachableModelError, model_location
+from verl_assets.trainer.settings import room_for
+
+_PROJECT = "verl-assets"
+_TEMPLATE_VARIABLE = "data.apply_chat_template_kwargs."
+_SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASSWORD|CREDENTIAL", re.IGNORECASE)
+_RL_STEPS, _MOST_RL_EPOCHS, _SFT_EPOCHS = 100, 15, 2
+_SAVES, _MOST_STEPS_UNSAVED = 5, {"rl": 50, "sft": 1000}
+
+
+@dataclass(frozen=True)
+class LaunchRequest:
+    """The user's choices, as `verl-assets launch` takes them."""
+
+    model: str
+    overrides: Sequence[str] = ()
+    """Further settings, as Hydra takes them."""
+    gpus: int = 8
+    """On each node."""
+    nodes: int = 1
+    algorithm: str = "grpo"
+    rollout: str = "vllm"
+    verl: str | None = None
+    """By default the trainer's installed release, or else the newest that is known."""
+
+    def __post_init__(self) -> None:
+        if not self.model:
+            raise RecipeError("Name the model to train with --model, or set VERL_ASSETS_MODEL.")
+        for name, count in (("gpus", self.gpus), ("nodes", self.nodes)):
+            if type(count) is not int or count < 1:
+                raise RecipeError(f"`{name}` must be a whole number from 1, not {count!r}.")
+        for word, known in ((self.algorithm, rl_plan.ESTIMATORS), (self.rollout, rl_plan.ENGINES)):
+            if word not in known:
+                raise RecipeError(f"`launch` does not know '{word}'. {nearest(word, known)}")
+
+
+@dataclass(frozen=True)
+class Launch:
+    """A job as `launch` would start it. `rehearse` tries it even where it has obstacles."""
+
+    exports: Sequence[LocalExport]
+    plan: LaunchPlan
+    policy: Policy
+    interpreter: Interpreter
+
+    @property
+    def kind(self) -> str:
+        return self.exports[0].manifest.kind
+
+    def command(self) -> Command:
+        """Raise RecipeError, with every reason, if the job is known to fail."""
+        plan, spelled = self.plan, self.plan.release.spelled
+        if self.kind == "preference":
+            raise RecipeError("verl has no trainer for preference pairs. TRL's DPOTrainer has.")
+        reasons = [obstacle.message for obstacle in plan.obstacles]
+        if plan.unmet:
+            asked = [f"  {spelled(key)}=...\n    {why}" for key, why in plan.unmet.items()]
+            reasons += ["Only you can give these. Add them to the end of this command:", *asked]
+        if reasons:
+            raise RecipeError("\n".join(reasons))
+        warnings = plan.warnings + [
+            f"verl {plan.release.version} accepts {key} and ignores it. {instead}"
+            for key, instead in plan.ignored.items()
+        ]
+        if self.interpreter.has_unusable_trl:
+            warnings.append(f"The job will not start, since {TRL_FAULT}. {TRL_EFFECT} {TRL_CURE}")
+        return Command(self._program(), plan.arguments(), plan.release.env, plan.notes, warnings)
+
+    def _program(self) -> list[str]:
+        if self.kind == "rl":
+            return [*self.interpreter.python, "-m", "verl.trainer.main_ppo"]
+        gpus, nodes = self.plan.count(keys.GPUS), self.plan.count(keys.NODES)
+        meeting = ["--standalone"]
+        if nodes > 1:
+            meeting = ["--rdzv_backend=c10d", f"--rdzv_endpoint={socket.gethostname()}:29400"]
+        shape = [f"--nnodes={nodes}", f"--nproc_per_node={gpus}"]
+        return [*self.interpreter.torchrun, *meeting, *shape, "-m", "verl.trainer.sft_trainer"]
+
+
+def launch_command(
+    manifests: Sequence[Manifest], request: LaunchRequest, settings: Settings
+) -> Command:
+    """Return the command for one job over these versions. Raises UserError."""
+    return prepare(
+        manifests, request, settings, Interpreter.inspect(settings.trainer_python)
+    ).command()
+
+
+def prepare(
+    manifests: Sequence[Manifest],
+    request: LaunchRequest,
+    settings: Settings,
+    interpreter: Interpreter,
+) -> Launch:
+    version = request.verl or interpreter.verl_version or releases.NEWEST.version
+    plan = LaunchPlan(releases.release_of(version), list(map(Override.parse, request.overrides)))
+    if plan.release.number > releases.NEWEST.number:
+        plan.warnings.append(
+            f"verl {version} is newer than any that `launch` knows, so the command has the keys "
+            f"of {releases.NEWEST.version}."
+        )
+    distinct = {manifest.version: manifest for manifest in manifests}
+    exports = [LocalExport.of(manifest, settings) for manifest in distinct.values()]
+    for code, reason in reasons_for_mix(exports):
+        plan.refuse(code, f"{reason}. Combine them with a `mix:` recipe.")
+    if plan.obstacles:
+        return Launch(exports, plan, Policy(), interpreter)
+    kind = exports[0].manifest.kind
+    if kind != "rl":  # the table's remarks on keys are about the RL trainer
+        plan.release = replace(plan.release, unread={}, env={})
+    plan.settings = joint_settings(exports, settings)
+    plan.needs = {key: why for export in exports for key, why in export.needs.items()}
+    policy = _add_model(plan, keys.MODEL if kind == "rl" else keys.SFT_MODEL, request.model)
+    launch = Launch(exports, plan, policy, interpreter)
+    if kind == "preference":
+        return launch
+    plan.settings |= {keys.GPUS: request.gpus, keys.NODES: request.nodes}
+    _add_media(launch)
+    rows = _rows(launch, keys.TRAIN_FILES, "data.train_max_samples")
+    if kind == "rl":
+        _add_rl(launch, request, rows)
+    else:
+        _add_sft(launch, rows)
+    _add_schedule(launch, rows)
+    _add_names(launch)
+    return launch
+
+
+def _add_model(plan: LaunchPlan, key: str, name: str) -> Policy:
+    """Read the model as the job will have it, after the user's changes to its template."""
+    plan.settings[key] = model_location(name)
+    section = key.removesuffix("path")
+    try:
+        policy = Policy.read(str(plan.value(key)))
+        if tokenizer := plan.value(f"{section}tokenizer_path"):
+            policy = replace(policy, template=Policy.read(str(tokenizer)).template)
+    except UnreachableModelError as error:
+        plan.warnings.append(
+            f"{error} So its chat template was not checked, and the command suits a model that "
+            "does not think."
+        )
+        return Policy()
+    variables = {
+        key.removeprefix(_TEMPLATE_VARIABLE): override.value
+        for key, override in plan.given.items()
+        if key.startswith(_TEMPLATE_VARIABLE)
+    }
+    if isinstance(together := plan.value(_TEMPLATE_VARIABLE.rstrip(".")), dict):
+        variables |= together
+    own = plan.value(f"{section}custom_chat_template")
+    if text := own or (policy.template and policy.template.text):
+        return replace(policy, template=ChatTemplate(str(text), variables))
+    plan.refuse(
+        "chat_template_error",
+        f"The model {name} has no chat template. Use its instruction-tuned version, or give one "
+        f"with {section}custom_chat_template.",
+    )
+    return policy
+
+
+def _add_media(launch: Launch) -> None:
+    plan, policy = launch.plan, launch.policy
+    columns = {name for export in launch.exports for name in export.schema.names}
+    media = sorted(columns & {"images", "videos", "audios"})
+    if media and policy.is_text_only:
+        lack = f"The rows have {' and '.join(media)}, and this model takes only text."
+        plan.refuse("needs_processor", f"{lack} Give --model one that takes them.")
+    if media and launch.kind == "sft":
+        plan.require(releases.SFT_MEDIA)
+    elif media and policy.patch_size:
+        plan.settings[keys.PATCH_SIZE] = policy.patch_size
+    if plan.settings.get(keys.DATASET_CLASS) and keys.DATASET_CLASS not in plan.given:
+        plan.require(releases.RL_DATASET if launch.kind == "rl" else releases.SFT_DATASET)
+
+
+def _rows(launch: Launch, key: str, limit_key: str) -> int:
+    """Count the rows that verl loads for one of its two file settings."""
+    rows = sum(export.rows(key) for export in sources_of(key, launch.exports))
+    if key in launch.plan.given:  # files of the user's own, which we trust to fill their batch
+        rows = max(rows, launch.plan.given_count(keys.BATCH))
+    limit = launch.plan.value(limit_key)
+    return min(rows, limit) if isinstance(limit, int) and limit > 0 else rows
+
+
+def _add_rl(launch: Launch, request: LaunchRequest, rows: int) -> None:
+    plan, policy = launch.plan, launch.policy
+    rl_plan.add_algorithm(plan, request.algorithm, request.rollout, policy)
+    rl_plan.add_lengths(plan, launch.exports, policy)
+    rl_plan.add_reward(plan, launch.exports, policy)
+    rl_plan.add_tools(plan, policy)
+    rl_plan.add_sizes(plan, rows)
+    for key in [key for key in plan.unmet if key.startswith(keys.VARIABLE)]:
+        _pass_on_variable(plan, key)
+    if plan.value(keys.VAL_ONLY):
+        plan.notes.append("There is no training split, so the job only evaluates the model.")
+    if (nodes := plan.count(keys.NODES)) > 1:
+        plan.notes.append(
+            f"Start Ray on all {nodes} nodes, and run this on the head. Every node must see these "
+            "paths."
+        )
+
+
+def _pass_on_variable(plan: LaunchPlan, key: str) -> None:
+    """A need is met by a variable of this shell. A secret one is never printed."""
+    name = key.removeprefix(keys.VARIABLE)
+    if not (value := os.environ.get(name)) or key.lstrip("+") in plan.given:
+        return
+    if _SECRET_NAME.search(name) or redact(value) != value:
+        del plan.needs[key]
+        plan.notes.append(f"Set {name} wherever Ray is started. Its value is not shown here.")
+    else:
+        plan.settings[key] = value
+
+
+def _add_sft(launch: Launch, rows: int) -> None:
+    plan, nodes = launch.plan, launch.plan.count(keys.NODES)
+    ranks = plan.count(keys.GPUS) * nodes
+    plan.settings |= room_for(plan.count(keys.SFT_LENGTH, 1024), keys.SFT_TOKENS_PER_GPU)
+    plan.settings |= {"optim.lr": 1e-5, "model.use_remove_padding": True}
+    try:
+        batch = sft_batch(rows, ranks, plan.given_count(keys.BATCH))
+    except BatchSizeError as error:
+        plan.refuse("no_batch", str(error))
+        return
+    # verl drops a partial batch in validation too, and then has no loss to report.
+    if keys.VAL_ROWS in plan.settings:
+        plan.settings[keys.VAL_ROWS] = batch
+    held_out = _rows(launch, keys.VAL_FILES, keys.VAL_ROWS)
+    if max(ranks, batch / 4) <= held_out < batch and keys.BATCH not in plan.given:
+        batch = sft_batch(held_out, ranks)
+    elif held_out < batch:
+        plan.notes.append("The held-out rows do not fill a batch, so there is no validation loss.")
+    plan.settings[keys.BATCH] = batch
+    if nodes > 1:
+        plan.notes.append(f"Run this on each of the {nodes} nodes, of which this must be one.")
+
+
+def _add_schedule(launch: Launch, rows: int) -> None:
+    plan, kind = launch.plan, launch.kind
+    in_epoch = max(rows // plan.count(keys.BATCH, 1), 1)
+    wanted = plan.given_count("trainer.total_training_steps")
+    usual = min(math.ceil(_RL_STEPS / in_epoch), _MOST_RL_EPOCHS) if kind == "rl" else _SFT_EPOCHS
+    # verl stops after its last epoch, even short of the steps that were asked for.
+    plan.settings["trainer.total_epochs"] = math.ceil(wanted / in_epoch) or usual
+    steps = wanted or plan.count("trainer.total_epochs") * in_epoch
+    every = min(math.ceil(steps / _SAVES), _MOST_STEPS_UNSAVED[kind])
+    plan.settings |= {
+        "trainer.save_freq": every,
+        "trainer.test_freq": every if plan.value(keys.VAL_FILES) else -1,
+        "trainer.logger": ["console"],
+    }
+
+
+def _add_names(launch: Launch) -> None:
+    """verl resumes what it finds in its folder. So each different job gets another folder."""
+    plan, manifests = launch.plan, [export.manifest for export in launch.exports]
+    model = str(plan.value(keys.MODEL if launch.kind == "rl" else keys.SFT_MODEL))
+    algorithm = plan.value(rl_plan.ESTIMATOR, "sft")
+    # Paths are left out, so that a job resumes after its export has moved.
+    identity = digest(
+        [manifest.version for manifest in manifests],
+        [model, algorithm, plan.count(keys.GPUS), plan.count(keys.NODES), plan.release.version],
+        sorted(map(str, plan.given.values())),
+    )
+    words = [*(m.name for m in manifests[:3]), os.path.basename(model), str(algorithm)]
+    name = re.sub(r"[^\w.]+", "-", "-".join(words), flags=re.ASCII)[:120] + f"-{identity[:8]}"
+    require_usable(folder := absolute(f"checkpoints/{name}"))
+    plan.settings |= {
+        "trainer.project_name": _PROJECT,
+        "trainer.experiment_name": name,
+        "trainer.default_local_dir": folder,
+    }
