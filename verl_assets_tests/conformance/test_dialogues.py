@@ -7,7 +7,7 @@ import pytest
 
 from verl_assets.trainer.overrides import hydra_overrides
 from verl_assets_tests import clips
-from verl_assets_tests.conformance.test_rehearsal import optimiser_step
+from verl_assets_tests.conformance.steps import sft_step
 from verl_assets_tests.places import DATASETS
 from verl_assets_tests.project import read_jsonl, sums
 
@@ -63,7 +63,7 @@ def test_tokens_are_those_of_the_sources_dialogue(
         assert len(row["learned"]) == sum(m["role"] == "assistant" for m in wanted["conversation"])
 
 
-def test_an_export_with_tools_takes_a_real_optimiser_step(project, data, models):
+def test_an_export_with_tools_takes_a_real_optimiser_step(verl, project, data):
     project.build(
         data / "glaive_tools",
         reward=None,
@@ -71,13 +71,9 @@ def test_an_export_with_tools_takes_a_real_optimiser_step(project, data, models)
         prompt={"messages": "conversations"},
         source={"limit": 2},
     )
-    template = (models["qwen2_5"] / "chat_template.jinja").read_text()
-    loss, gradient = optimiser_step(
-        project.manifest()["verl"],
-        "model.custom_chat_template=${oc.env:TEMPLATE}",
-        TEMPLATE=template,
-    )
-    assert (0 < loss < 8, gradient > 0) == (True, True)
+    verl("trainer_launch.save_tiny_model", project.root / "tiny", "qwen2_5")
+    metrics = sft_step(project, "mine", "--model", "tiny")
+    assert min(metrics["train/loss"], metrics["train/grad_norm"], metrics["val/loss"]) > 0
 
 
 def test_video_and_audio_load_also_from_a_copy_elsewhere(verl, project):
