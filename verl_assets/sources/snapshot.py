@@ -11,6 +11,7 @@ import msgspec
 from verl_assets.digests import file_sha256, file_state
 from verl_assets.errors import DataError
 from verl_assets.manifest.model import Manifest
+from verl_assets.manifest.routes import PinnedRoute
 
 # A build waits for a hash that another thread has begun, and does not compute it again.
 _HASHING = threading.Lock()
@@ -82,11 +83,13 @@ class Route(msgspec.Struct):
 class MixedPart(msgspec.Struct):
     manifest: Manifest
     """For a file from elsewhere, one that holds what is known of it."""
-    routes: dict[str, Route]
-    keys: list[str]
+    routes: dict[str, Route] = {}
+    keys: list[str] = []
     """The recipe keys whose columns it has, such as `images` and `tools`."""
     recipes: list[dict[str, Any]] = []
     """Those that made its prompts."""
+    rewards: dict[str, PinnedRoute] = {}
+    """How the rows of each `data_source` are scored."""
 
 
 class Snapshot(msgspec.Struct):
