@@ -7,9 +7,9 @@ if TYPE_CHECKING:
     from verl_assets.api import Checked, build, check, preview, read
     from verl_assets.errors import DataError, RecipeError, UserError
     from verl_assets.manifest.model import Manifest
-    from verl_assets.manifest.published import Export
     from verl_assets.orchestration.definitions import build_definitions
     from verl_assets.stages.dataset import Dataset
+    from verl_assets.trainer.export import Export
 
 __all__ = [
     "Checked",

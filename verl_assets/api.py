@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 
 from verl_assets.errors import DataError, RecipeError
 from verl_assets.execution import runner
-from verl_assets.manifest.published import Export
 from verl_assets.recipe.fields import checked_name
 from verl_assets.recipe.loading import RecipeBook
 from verl_assets.recipe.source import ORIGINS
@@ -16,6 +15,7 @@ from verl_assets.records.frames import as_pandas
 from verl_assets.schema.findings import ListedFinding
 from verl_assets.settings import Settings
 from verl_assets.stages.build import Build
+from verl_assets.trainer.export import Export
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -50,7 +50,7 @@ def build(
     loaded = loaded.overridden(source=source, limit=_positive("limit", limit))
     for needed in runner.upstream_builds(loaded):
         runner.run(needed)
-    return runner.run(loaded).exports[0]
+    return Export(runner.run(loaded).exports[0].manifest)
 
 
 def preview(

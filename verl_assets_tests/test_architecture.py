@@ -3,7 +3,12 @@ import ast
 from verl_assets_tests.places import PROJECT
 
 PACKAGE = PROJECT / "verl_assets"
-RUN_BY_THE_TRAINER = ("formats/shipped/", "trainer/tools/shipped/", "rehearsal/worker/")
+RUN_BY_THE_TRAINER = (
+    "formats/shipped/",
+    "trainer/tools/shipped/",
+    "rehearsal/worker/",
+    "trainer/joint_reward",
+)
 
 
 def imports(path):
