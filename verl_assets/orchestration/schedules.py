@@ -9,12 +9,13 @@ from pathlib import Path
 import dagster as dg
 
 from verl_assets.errors import RecipeError, UserError
+from verl_assets.execution.plan import all_stages
 from verl_assets.orchestration.failures import BuildFailure, explained
 from verl_assets.orchestration.naming import Naming
 from verl_assets.orchestration.resources import OPTIONS
 from verl_assets.recipe.loading import BUILT_IN
 from verl_assets.settings import Settings
-from verl_assets.stages import chain, freshness, last_source
+from verl_assets.stages import freshness, last_source
 from verl_assets.stages.build import Build
 from verl_assets.storage.local import write_atomically
 
@@ -72,7 +73,7 @@ class Schedules:
         return [
             self.naming.key(each.name, stage.name)
             for each in (*build.needed(), build)
-            for stage in chain.all_stages(each.recipe)
+            for stage in all_stages(each.recipe)
         ]
 
     def _schedule(

@@ -16,6 +16,7 @@ from verl_assets_tests.sources.test_hub import CARD
 RECIPES = sorted(path.stem for path in BUILT_IN.glob("*.yaml"))
 VERL_COLUMNS = ("data_source", "prompt", "ability", "reward_model", "extra_info", "agent_name")
 PLAIN_COLUMNS = ("messages", "prompt", "response", "chosen", "rejected")
+SET_ASIDE = {"math": 2, "search_r1": 2, "dapo_math": 930, "dapo_math_tool": 930}
 
 
 def findings_of(project, *files, status=0):
@@ -43,7 +44,7 @@ def test_every_recipe_builds_adds_up_and_passes_check(built, name):
         aside = [entry for entry in built.listed(name) if entry["split"] == split]
         assert counts["rows_in"] + counts["rows_added"] == len(built.rows(name, split)) + len(aside)
     assert "not_run" not in (manifest["audit"] or {"rows": {}})["rows"]
-    assert len(built.listed(name)) == {"math": 2, "search_r1": 2}.get(name, 0)
+    assert len(built.listed(name)) == SET_ASIDE.get(name, 0)
     built.run("check", *built.export(name).glob("*.parquet"))
 
 
@@ -57,6 +58,7 @@ def test_every_value_equals_that_of_verls_script(built, file):
         theirs[252]["reward_model"]["ground_truth"] = "17"
         assert list(built.reasons("math")) == [5341, 5343]
         del theirs[5343], theirs[5341]
+    split = "test" if name == "aime2024_tool" else split  # a benchmark is not trained on
     for ours, row in zip(built.rows(name, split), theirs, strict=True):
         if name == "aime2024_tool":
             row["extra_info"]["source_index"] = str(row["extra_info"].pop("index"))
