@@ -1,8 +1,9 @@
 """Each row with what a model's replies show of it, and any examples that are made from them."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -45,6 +46,7 @@ class Graded(StoredStage):
     name = "graded"
     description = "A model's replies, matched to their rows and scored by the recipe's reward."
     filters = frozenset({"no_paid_reply", "no_wrong_reply", "duplicate"})
+    reads_all_rows = True
 
     content: Any = None
     """Of the files with the replies."""
@@ -88,6 +90,13 @@ class Graded(StoredStage):
             message = " ".join(["No reply was graded.", review.headline, *review.notes])
             gate = Verdict(gate.check, False, message, fix)
         return [gate, Verdict(MATCHED, not lost, review.headline)]
+
+    @contextmanager
+    def prepared(self, upstream: Dataset, build: Build) -> Iterator[tuple[Self, Summary]]:
+        assert self.recipe.replies
+        with graded(upstream, build, self.recipe.replies) as grades:
+            review = grades.tally.review
+            yield replace(self, grades=grades, done={}), Summary(notes=review.notes, review=review)
 
     def compute(
         self, build: Build, dataset: Dataset, engine: Engine
