@@ -31,7 +31,23 @@ def named_files(recipe: BaseModel) -> list[Path]:
     """With the files in each folder. The source keeps track of its own."""
     texts = [text for key, text in _texts(recipe) if not key.startswith("source.")]
     paths = [Path(text) for text in texts if os.path.exists(text)]
-    return [file for path in paths for file in (path, *sorted(path.glob("*")))]
+    files = [file for path in paths for file in (path, *sorted(path.glob("*")))]
+    listed = [Path(text) for key, text in _texts(recipe) if key.endswith("reward.files")]
+    files += [file for path in listed for file in files_under(path)]
+    if reward := getattr(recipe, "reward", None):
+        files += reward.resolved_scorer.files().values()
+    return list(dict.fromkeys(files))
+
+
+def files_under(path: Path) -> list[Path]:
+    """A file, or the files in a folder at any depth, less hidden ones and Python's caches."""
+    if not path.is_dir():
+        return [path] if path.is_file() else []
+    files = []
+    for folder, inner, names in os.walk(path, followlinks=True):
+        inner[:] = [name for name in inner if not name.startswith((".", "__pycache__"))]
+        files += [Path(folder, name) for name in names if not name.startswith(".")]
+    return sorted(files)
 
 
 def without_folders(value: Any) -> Any:

@@ -14,6 +14,7 @@ from verl_assets.recipe.loading import BUILT_IN, RecipeBook
 from verl_assets.recipe.model import Recipe
 from verl_assets.scorers import scorers
 from verl_assets.scorers.base import Scorer
+from verl_assets.templates.variables import VARIABLES
 
 _TYPES = {"string": "text", "integer": "number", "object": "mapping", "array": "list"}
 
@@ -69,9 +70,7 @@ def _sections(model: type[BaseModel], place: str, schema: dict[str, Any]) -> Ite
 
 
 def _home(scorer: Scorer) -> str:
-    if not scorer.data_sources:
-        return "`reward.py`" * scorer.shipped
-    return "verl, through `reward.py`" if scorer.runs_code else "verl"
+    return "`reward.py`, and verl" if scorer.data_sources else "`reward.py`" * scorer.is_ours
 
 
 def _scorers() -> str:
@@ -104,6 +103,12 @@ def pages() -> dict[str, str]:
         "# Recipe reference",
         "`make docs` generates this page. [Writing a recipe](recipes.md) has examples.",
         *_sections(Recipe, "", schema),
+        "## Template variables",
+        "A template reads each field of its record by name, and also these.",
+        _table(
+            ["Variable", "Where", "Meaning"],
+            [[f"`{name}`", each.place, each.meaning] for name, each in VARIABLES.items()],
+        ),
         "## Scorers",
         _scorers(),
         "## Built-in recipes",

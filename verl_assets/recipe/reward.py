@@ -7,9 +7,11 @@ from pydantic import Field, create_model, field_validator, model_validator
 
 from verl_assets.errors import nearest
 from verl_assets.recipe.fields import Function, Nested, Section, Text
+from verl_assets.recipe.terms import RewardFrame
 from verl_assets.scorers import BUILT_IN, scorer_named, scorers
 from verl_assets.scorers.base import Scorer
 from verl_assets.scorers.extractors import NAMED
+from verl_assets.scorers.judge import JudgeParameters
 
 _SCORER_KEYS: dict[str, Any] = {
     key: (field.annotation, field)
@@ -17,13 +19,15 @@ _SCORER_KEYS: dict[str, Any] = {
     for key, field in type(scorer.parameters).model_fields.items()
 }
 if TYPE_CHECKING:
-    _ScorerKeys = Section
+
+    class _ScorerKeys(JudgeParameters): ...
+
 else:
     _ScorerKeys = create_model("_ScorerKeys", __base__=Section, **_SCORER_KEYS)
 
 
-class Reward(_ScorerKeys):
-    """How a reply is scored. Makes the recipe an RL dataset."""
+class _CommonKeys(Section):
+    """The keys that go with any scorer."""
 
     scorer: str | None = None
     """Sets `data_source`, the style and the form of the ground truth. Optional with `function`."""
@@ -37,9 +41,6 @@ class Reward(_ScorerKeys):
     """Your own reward function, as `file.py:name`. It is embedded in `reward.py`."""
     implementation: Literal["ours", "verl"] = "ours"
     """`verl` scores with verl's own function, unchanged, as published results did."""
-    thinking: Literal["auto", "required", "off"] = "auto"
-    """`auto`: only what follows the last `</think>` counts, and thinking that is never closed gets
-    nothing. `required`: so does a reply with no `</think>`. `off`: the whole reply counts."""
     reply: str | None = None
     """For the audit: the reply format that `function` expects, with `{answer}` in it."""
     solution: Text | None = None
@@ -49,12 +50,15 @@ class Reward(_ScorerKeys):
     audit: Literal["enforce", "report", "skip"] = "enforce"
     """What becomes of a row that fails the audit: it is rejected, or kept and named in a warning.
     `skip` runs no audit."""
+    audit_calls: int | None = Field(default=None, gt=0)
+    """The most calls that the audit makes of a slow or paid reward. By default 200, or 6,000 for
+    each split where it runs programs."""
     full_reward: float = Field(default=1.0, gt=0)
-    """The score that counts as a win."""
+    """The score of a right reply, where `function` gives no `acc`."""
     timeout: float | None = Field(default=None, gt=0)
-    """Seconds that the audit allows one row. By default 10, or more for a slow scorer."""
+    """Seconds that the audit allows one reply. By default 10, or more for a slow scorer."""
     run_code: bool = False
-    """Lets the audit run each row's `solution` on this machine, with no sandbox."""
+    """Has no effect: a model's code is confined, so the audit always runs each row's `solution`."""
     choices: Text | list[Text] | None = None
     """For `choice`: the field with the options, or one field for each. An answer may then be an
     option's text or label, and `{{ verl.choices }}` lists the options in the prompt."""
@@ -70,6 +74,10 @@ class Reward(_ScorerKeys):
     fields: dict[str, Nested] = Field(default_factory=dict)
     """Further entries of `reward_model`, written like `extra_info`."""
 
+
+class Reward(_ScorerKeys, RewardFrame, _CommonKeys):
+    """How a reply is scored. Makes the recipe an RL dataset."""
+
     @property
     def resolved_scorer(self) -> Scorer:
         """The scorer that `scorer` names, with its parameters."""
@@ -80,6 +88,29 @@ class Reward(_ScorerKeys):
         return scorer.given(kind(**{key: getattr(self, key) for key in kind.model_fields}))
 
     rules = resolved_scorer
+
+    @property
+    def second_opinion(self) -> Scorer | None:
+        """The judge that is asked about the replies which another scorer does not pay."""
+        if self.judge is None or (self.scorer == "judge" and not self.function):
+            return None
+        return BUILT_IN["judge"].given(JudgeParameters(judge=self.judge))
+
+    @property
+    def has_function(self) -> bool:
+        """False where a learned model or the trainer's own function scores the replies."""
+        scorer = self.resolved_scorer
+        return bool(self.function or scorer.is_ours or scorer.data_sources)
+
+    @property
+    def truth_spec(self) -> Any:
+        """What the ground truth is made from: `answer`, and any further fields of its scorer's."""
+        if not (further := self.resolved_scorer.truth_fields()):
+            return self.answer
+        from verl_assets.templates.template import field_or_template
+
+        specs = {**({"answer": self.answer} if self.answer else {}), **further}
+        return {k: field_or_template(s).text if isinstance(s, str) else s for k, s in specs.items()}
 
     @field_validator("scorer")
     @classmethod
@@ -103,10 +134,25 @@ class Reward(_ScorerKeys):
     def _complete(self) -> Self:
         if not self.scorer and not self.function:
             raise ValueError(f"needs a scorer or a function. Scorers: {', '.join(scorers())}")
-        if not self.answer and self.scorer != "model":
+        if not self.answer and self.resolved_scorer.needs_answer:
             raise ValueError("needs `answer`, the field that holds the answer")
+        if self.implementation == "verl" and (
+            self.function or not self.resolved_scorer.data_sources
+        ):
+            theirs = ", ".join(name for name, scorer in BUILT_IN.items() if scorer.data_sources)
+            raise ValueError(f"`implementation: verl` needs no function, and one of: {theirs}")
+        if (self.terms or self.thinking) and not self.has_function:
+            raise ValueError(
+                f"`terms` and `thinking` go into reward.py, which the scorer {self.scorer} has "
+                "none of. Give another scorer, or a `function`"
+            )
+        if self.second_opinion and not (self.has_function and self.resolved_scorer.plain_answers):
+            raise ValueError(
+                f"`judge` compares a reply with a reference answer, and the scorer {self.scorer} "
+                "has none, or nothing for the judge to follow. Use `scorer: judge`"
+            )
         own = type(self.resolved_scorer.parameters).model_fields.keys()
-        for key in sorted(_SCORER_KEYS.keys() - own):
+        for key in sorted(_SCORER_KEYS.keys() - own - {"judge"}):
             if getattr(self, key) != type(self).model_fields[key].default:
                 takers = [n for n, s in BUILT_IN.items() if key in type(s.parameters).model_fields]
                 raise ValueError(f"`{key}` goes with the scorer {' or '.join(takers)} only")

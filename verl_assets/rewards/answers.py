@@ -13,21 +13,22 @@ from verl_assets.records.values import to_text
 from verl_assets.rewards.options import Options, row_options
 from verl_assets.schema.rules import is_canonical
 from verl_assets.schema.types import TARGETS
+from verl_assets.scorers.base import Scorer
 from verl_assets.scorers.extractors import extractor
 from verl_assets.templates import typed
 from verl_assets.templates.template import Template, field_or_template, template
 
 
 def ground_truths(reward: Reward, batch: Batch, problems: Problems) -> pa.Array:
-    scorer = reward.rules
-    if reward.answer is None:
-        return pa.repeat("", len(batch))
-    if isinstance(reward.answer, dict):
+    scorer = reward.resolved_scorer
+    if isinstance(reward.truth_spec, dict):
         return _from_mapping(reward, batch, problems)
+    if not isinstance(reward.answer, str):
+        return pa.repeat("", len(batch))
     answer = field_or_template(reward.answer)
     if scorer.form == "any" and answer.last_filter in typed.TYPES and not reward.extract:
         return typed.column(answer.text, batch, problems)
-    normalise = functools.partial(_ground_truth, reward)
+    normalise = functools.partial(_ground_truth, reward, scorer)
     if reward.choices or reward.distractors or reward.first_choice is not None:
         options = row_options(reward, batch, problems)
         values = problems.each(normalise, answer.evaluate(batch, problems), options)
@@ -40,12 +41,19 @@ def ground_truths(reward: Reward, batch: Batch, problems: Problems) -> pa.Array:
 
 def _from_mapping(reward: Reward, batch: Batch, problems: Problems) -> pa.Array:
     """A struct for the user's own function; a scorer brings the values into its own form."""
-    if reward.rules.form == "any":
+    if reward.resolved_scorer.form == "any":
         if (column := typed.column(reward.answer, batch, problems)) is None:
             raise RecipeError("reward.answer is a mapping with no value in it.")
         return column
-    values = problems.each(reward.rules.normalise, _evaluated(reward.answer, batch, problems))
-    return pa.array(values, TARGETS if reward.rules.form == "targets" else pa.string())
+    given = _evaluated(reward.truth_spec, batch, problems)
+    if reward.extract:
+        given = problems.each(functools.partial(_extracted, reward.extract), given)
+    values = problems.each(reward.resolved_scorer.normalise, given)
+    return pa.array(values, TARGETS if reward.resolved_scorer.form == "targets" else pa.string())
+
+
+def _extracted(extract: str, fields: dict[str, Any]) -> dict[str, Any]:
+    return {**fields, "answer": extractor(extract)(to_text(fields.get("answer") or ""))}
 
 
 def _evaluated(spec: Any, batch: Batch, problems: Problems) -> list[Any]:
@@ -71,9 +79,10 @@ def _texts(answer: Template, batch: Batch, problems: Problems) -> pa.Array:
 def _mostly_in_arrow(reward: Reward, texts: pa.Array, problems: Problems) -> pa.Array:
     """Most answers are already in their final form. Only the others go through Python."""
     found = _after_hashes(texts) if reward.extract else texts
-    others = pc.invert(is_canonical(found, reward.rules))
+    others = pc.invert(is_canonical(found, reward.resolved_scorer))
     faults = Problems()
-    values = faults.each(functools.partial(_ground_truth, reward), texts.filter(others).to_pylist())
+    normalise = functools.partial(_ground_truth, reward, reward.resolved_scorer)
+    values = faults.each(normalise, texts.filter(others).to_pylist())
     places = positions(others)
     for index, error in faults.items():
         problems.setdefault(places[index], error)
@@ -89,8 +98,9 @@ def _after_hashes(texts: pa.Array) -> pa.Array:
     return pc.ascii_trim_whitespace(last.cast(pa.string()))
 
 
-def _ground_truth(reward: Reward, answer: Any, options: Options | None = None) -> Any:
-    scorer = reward.rules
+def _ground_truth(
+    reward: Reward, scorer: Scorer, answer: Any, options: Options | None = None
+) -> Any:
     if answer is None and not scorer.allows_no_answer:
         raise RowError("empty_answer", f"the answer ({reward.answer}) is null or missing")
     if reward.extract and answer is not None:

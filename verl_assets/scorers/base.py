@@ -34,6 +34,8 @@ class Scorer:
     """What grading one reply takes. The audit rations its calls by this."""
     reads_question = False
     """Whether the export must hold each row's question, as `extra_info.question`."""
+    reads_dialogue = False
+    """Whether that question is all of the prompt's messages, and not the user's last alone."""
     variables: tuple[str, ...] = ()
     """The names under `verl.` that it gives the prompt's templates, through `variable`."""
     data_sources: tuple[str, ...] = ()

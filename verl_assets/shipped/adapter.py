@@ -5,11 +5,8 @@ import functools
 import inspect
 import os
 import threading
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from typing import Any
-
-from verl_assets.shipped.embedded import load_module
-from verl_assets.shipped.results import flat_result
 
 _ARGUMENTS = ("data_source", "solution_str", "ground_truth", "extra_info")
 _STARTING = threading.Lock()
@@ -17,21 +14,6 @@ _STARTING = threading.Lock()
 
 class SignatureError(TypeError):
     """The function needs an argument that nobody gives it."""
-
-
-def embedded(sources: dict[str, str], module: str, name: str) -> Any:
-    return getattr(load_module(sources, module), name)
-
-
-def adapt(function: Callable[..., Any]) -> Callable[..., Any]:
-    call = with_verls_signature(function)
-
-    def compute_score(
-        data_source: str, solution_str: str, ground_truth: Any, extra_info: Any = None, **rest: Any
-    ) -> Any:
-        return flat_result(call(data_source, solution_str, ground_truth, extra_info, **rest))
-
-    return compute_score
 
 
 def with_verls_signature(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -53,7 +35,7 @@ def with_verls_signature(function: Callable[..., Any]) -> Callable[..., Any]:
         given = {**dict(zip(_ARGUMENTS, values, strict=True)), **rest}
         keywords = {name: given[source] for name, source in plan(tuple(given)).items()}
         result = function(*[keywords.pop(n) for n in by_position if n in keywords], **keywords)
-        return _wait_for(result) if inspect.isawaitable(result) else result
+        return waited(result)
 
     return compute_score
 
@@ -80,8 +62,13 @@ def _arguments_for(parameters: list[inspect.Parameter], given: tuple[str, ...]) 
     return {**ordered, **chosen}
 
 
-def _wait_for(result: Awaitable[Any]) -> Any:
-    """All calls share one event loop, since a semaphore or a client belongs to its first."""
+def waited(result: Any) -> Any:
+    """A function's result, whether or not the function is async.
+
+    All calls share one event loop, since a semaphore or a client belongs to its first.
+    """
+    if not inspect.isawaitable(result):
+        return result
 
     async def outcome() -> tuple[Any, Any]:
         try:

@@ -6,6 +6,8 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
+_SANDBOX_SETTINGS = ("sandbox_fusion_url", "memory_limit_mb", "concurrent_semaphore")
+
 
 def delegate(default_compute_score: Callable[..., Any], key: str) -> Callable[..., Any]:
     """verl hands its `reward.sandbox_fusion` settings only to its default function. They reach
@@ -15,7 +17,8 @@ def delegate(default_compute_score: Callable[..., Any], key: str) -> Callable[..
     def compute_score(
         data_source: str, solution_str: str, ground_truth: Any, extra_info: Any = None, **rest: Any
     ) -> Any:
-        limit = rest.pop("max_concurrent", None) or 64
+        limit = rest.get("max_concurrent") or 64
+        rest = {key: value for key, value in rest.items() if key in _SANDBOX_SETTINGS}
         if not rest.get("sandbox_fusion_url"):
             return default_compute_score(key, solution_str, ground_truth, extra_info, **rest)
         rest = {"concurrent_semaphore": semaphore(limit), "memory_limit_mb": 1024, **rest}
