@@ -4,7 +4,7 @@ import ast
 import json
 import pprint
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +13,12 @@ import yaml
 from verl_assets.errors import RecipeError, nearest
 from verl_assets.manifest.model import TOOLS, Manifest
 from verl_assets.recipe.model import Recipe
+from verl_assets.rewards.routing import part_folder
+from verl_assets.rewards.side_files import side_files
 from verl_assets.shipped.packing import shipped
 from verl_assets.storage.store import open_store
 from verl_assets.trainer.tools.schemas import schema_of
-from verl_assets.usercode import capture
+from verl_assets.usercode import UserCode, capture, constant_in, declared_needs
 
 _CHECKERS = ("calc_geo3k_reward", "calc_gsm8k_reward")
 BUILT_IN = (*_CHECKERS, "code_interpreter", "search")
@@ -34,6 +36,10 @@ class Tool:
     variables: dict[str, str] = field(default_factory=dict)
     """The environment variables that it reads, and what each is."""
     libraries: list[str] = field(default_factory=list)
+    folder: str = field(default="", compare=False)
+    """Where its files are, from the version's folder."""
+    code: UserCode | None = field(default=None, compare=False)
+    """The user's files that it was read from. It is not written into tools.py."""
 
     @property
     def name(self) -> str:
@@ -43,6 +49,8 @@ class Tool:
 @dataclass(frozen=True)
 class Toolbox:
     tools: tuple[Tool, ...] = ()
+    files: dict[str, Path] = field(default_factory=dict)
+    """Those of `reward.files`, by the names under which the tools look for them."""
 
     @classmethod
     def for_recipe(cls, recipe: Recipe) -> "Toolbox":
@@ -51,13 +59,14 @@ class Toolbox:
         own = cls.of(tool for reference in references for tool in _tools(reference))
         named = recipe.tools if isinstance(recipe.tools, dict) else {}
         implied = [n for n in named if n not in own.names and _is_built_in(n, named[n])]
-        return cls.of([*own.tools, *(tool for name in implied for tool in _tools(name))])
+        whole = cls.of([*own.tools, *(tool for name in implied for tool in _tools(name))])
+        listed = recipe.reward.files if recipe.reward and whole.codes else []
+        return replace(whole, files=side_files(listed, [code.folder for code in whole.codes]))
 
     @classmethod
     def shipped_with(cls, exports: Iterable[Manifest]) -> "Toolbox":
-        stores = (open_store(export.path) for export in exports if TOOLS in export.files)
-        trees = (ast.parse(b"".join(store.read(TOOLS))) for store in stores)
-        return cls.of(Tool(**entry) for tree in trees for entry in _constant(tree, "TOOLS", TOOLS))
+        """The tools of a mix's parts. Their files come with the parts' rewards."""
+        return cls.of(tool for export in exports if TOOLS in export.files for tool in _of(export))
 
     @classmethod
     def of(cls, tools: Iterable[Tool]) -> "Toolbox":
@@ -72,6 +81,10 @@ class Toolbox:
         return [tool.name for tool in self.tools]
 
     @property
+    def codes(self) -> list[UserCode]:
+        return [tool.code for tool in self.tools if tool.code]
+
+    @property
     def variables(self) -> dict[str, str]:
         return {name: why for tool in self.tools for name, why in tool.variables.items()}
 
@@ -84,8 +97,16 @@ class Toolbox:
         """Empty where there are no tools."""
         if not self.tools:
             return ""
-        table = pprint.pformat([asdict(tool) for tool in self.tools], width=100, sort_dicts=False)
+        entries = [asdict(replace(tool, code=None)) for tool in self.tools]
+        table = pprint.pformat(entries, width=100, sort_dicts=False)
         return f"{shipped(f'{_SHIPPED}.registry')}\n\nTOOLS = {table}\n\nregister(TOOLS)\n"
+
+
+def _of(export: Manifest) -> Iterator[Tool]:
+    source = b"".join(open_store(export.path).read(TOOLS)).decode()
+    for tool in (Tool(**entry) for entry in constant_in(source, "TOOLS", TOOLS)):
+        folder = f"{part_folder(export.name)}/{tool.folder}".rstrip("/")
+        yield replace(tool, folder=folder) if export.side_files else tool
 
 
 def _is_built_in(name: str, settings: dict[str, Any]) -> bool:
@@ -100,7 +121,8 @@ def _tools(reference: str) -> Iterable[Tool]:
         return _configured(Path(reference))
     if ".py:" in reference:
         code = capture(reference, "toolbox")
-        return [_function(dict(code.sources), code.module, code.name, list(code.libraries))]
+        tool = _function(dict(code.sources), code.module, code.name, list(code.libraries))
+        return [replace(tool, code=code)]
     if reference not in BUILT_IN:
         raise RecipeError(
             f"toolbox: '{reference}' is no built-in tool, file.py:function or .yaml file. "
@@ -112,20 +134,8 @@ def _tools(reference: str) -> Iterable[Tool]:
 
 def _function(sources: dict[str, str], module: str, name: str, libraries: list[str]) -> Tool:
     tree, file = ast.parse(sources[module]), f"{module}.py"
-    variables = _constant(tree, "NEEDS", file) or {}
-    if not isinstance(variables, dict):
-        raise RecipeError(f"toolbox: NEEDS in {file} must map each variable to what it is.")
+    variables = declared_needs(sources[module], file)
     return Tool(schema_of(tree, name, file), module, name, sources, None, variables, libraries)
-
-
-def _constant(tree: ast.Module, name: str, file: str) -> Any:
-    for node in tree.body:
-        if isinstance(node, ast.Assign) and ast.unparse(node.targets[0]) == name:
-            try:
-                return ast.literal_eval(node.value)
-            except ValueError:
-                raise RecipeError(f"toolbox: {name} in {file} must be a plain literal.") from None
-    return None
 
 
 def _configured(path: Path) -> Iterator[Tool]:
@@ -146,7 +156,10 @@ def _configured(path: Path) -> Iterator[Tool]:
             )
         if (file := path.with_name(f"{module.rpartition('.')[2]}.py")).is_file():
             code = capture(f"{file}:{name}", "toolbox")
-            yield Tool(schema, code.module, name, dict(code.sources), config, {}, [*code.libraries])
+            sources, libraries = dict(code.sources), list(code.libraries)
+            yield Tool(
+                schema, code.module, name, sources, config, code.variables, libraries, code=code
+            )
         else:
             sources = {"installed": f"from {module} import {name}\n"}
             yield Tool(schema, "installed", name, sources, config, {}, [module.partition(".")[0]])

@@ -6,6 +6,7 @@ function tools no `create_kwargs`. Tools that are registered from here have neit
 
 import asyncio
 import inspect
+import os
 import uuid
 from collections.abc import Callable
 from typing import Any
@@ -46,8 +47,9 @@ class FunctionOfRow(BaseTool):
 
 def register(tools: list[dict[str, Any]]) -> None:
     before, made = dict(FUNCTION_TOOL_REGISTRY), {}
+    here = os.path.dirname(os.path.abspath(__file__))
     for tool in tools:
-        module = load_module(tool["sources"], tool["module"])
+        module = load_module(tool["sources"], tool["module"], os.path.join(here, tool["folder"]))
         found = getattr(module, tool["attribute"])
         schema = OpenAIFunctionToolSchema.model_validate(tool["schema"])
         made[schema.function.name] = (
