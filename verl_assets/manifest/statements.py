@@ -63,10 +63,14 @@ def suspects(manifest: Manifest) -> str:
 
 def label_commands(recipe: str, suspect: Suspect) -> list[str]:
     """Return the commands that correct, keep and drop a suspect row."""
-    start = ["verl-assets", "label", recipe, f"{suspect.split}:{suspect.index}"]
     why = ["--why", f"{suspect.agree} of {suspect.replies} replies agree"]
     choices = ["--answer", suspect.answer, *why], ["--keep"], ["--drop"]
-    return [shlex.join([*start, *choice]) for choice in choices]
+    return [row_command("label", recipe, suspect.split, suspect.index, *each) for each in choices]
+
+
+def row_command(command: str, recipe: str, split: str, index: int, *options: str) -> str:
+    """Return the shell line that runs `show` or `label` on one row."""
+    return shlex.join(["verl-assets", command, recipe, f"{split}:{index}", *options])
 
 
 def _removed(manifest: Manifest) -> dict[str, int]:
