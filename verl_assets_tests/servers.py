@@ -1,11 +1,16 @@
 """Servers on loopback, for the length of a test."""
 
+import json
 import socket
 import socketserver
+import subprocess
+import sys
+import tempfile
 import threading
 import time
 from contextlib import contextmanager, suppress
-from http.server import ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import psutil
 
@@ -29,6 +34,32 @@ def _running(server):
 def serving(handler):
     with _running(_WebServer(("127.0.0.1", 0), handler)) as server:
         yield f"http://127.0.0.1:{server.server_port}"
+
+
+class Sandbox(BaseHTTPRequestHandler):
+    """Sandbox Fusion's `/run_code`, for Python. A subclass changes `answer` to fail."""
+
+    def do_POST(self):
+        status, answer = self.answer(
+            json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        )
+        self.send_response(status)
+        self.end_headers()
+        self.wfile.write(json.dumps(answer).encode())
+
+    def answer(self, job):
+        with tempfile.TemporaryDirectory() as folder:
+            (file := Path(folder, "main.py")).write_text(job["code"])
+            given = job.get("stdin") or ""
+            ran = subprocess.run(
+                [sys.executable, file], input=given, capture_output=True, text=True, cwd=folder
+            )
+        result = {"stdout": ran.stdout, "stderr": ran.stderr, "return_code": ran.returncode}
+        status = "Failed" if ran.returncode else "Success"
+        return 200, {"status": status, "run_result": {"status": "Finished", **result}}
+
+    def log_message(self, *_):
+        pass
 
 
 def relaying(host, port, forth=bytes, back=bytes):

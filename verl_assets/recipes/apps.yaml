@@ -23,7 +23,6 @@ prompt: |-
 reward:
   scorer: code
   answer: input_output
-  # Audited only if a recipe that extends this one sets `run_code: true`.
   solution: '{{ (solutions | default("[]", true) | fromjson)[0] }}'
 extra_info:
   difficulty: '{{ difficulty }}'

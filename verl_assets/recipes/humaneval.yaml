@@ -12,7 +12,6 @@ reward:
     tests: '{{ test }}'
     setup: '{{ prompt }}'
     entry_point: '{{ entry_point }}'
-  # Audited only if a recipe that extends this one sets `run_code: true`.
   solution: '{{ prompt }}{{ canonical_solution }}'
 extra_info:
   solution: '{{ prompt }}{{ canonical_solution }}'

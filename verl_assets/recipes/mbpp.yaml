@@ -12,7 +12,6 @@ reward:
   answer:
     tests: '{{ test_list }}'
     setup: '{{ test_imports }}'
-  # Audited only if a recipe that extends this one sets `run_code: true`.
   solution: code
 extra_info:
   solution: '{{ code }}'

@@ -1,73 +1,130 @@
-"""verl's code scorer, which runs a reply against tests in the APPS layout.
+"""Programs that are tested by their input and output: on standard input, or through a function."""
 
-It reads every input and output as text. For a call-based test that is one line of JSON per
-argument, so tests that hold real lists are rewritten: as they are, no program passes them.
-"""
-
-from collections.abc import Mapping
+import json
+import re
+from collections.abc import Callable, Mapping
 from typing import Any, ClassVar
 
-from verl_assets.errors import RowError
-from verl_assets.records.values import from_json, to_json, to_text
-from verl_assets.scorers.base import Scorer
+from verl_assets.records.values import from_json, parsed, to_json
+from verl_assets.scorers.program_tests import apps_layout
+from verl_assets.scorers.programs import ProgramParameters, ProgramScorer
+from verl_assets.scorers.statements import PromptFault, sentence_allowing_other_outputs
+from verl_assets.shipped.attempt import Attempt
+from verl_assets.shipped.programs.blocks import python_program
+from verl_assets.shipped.programs.runner import run_judge
+from verl_assets.templates.keys import Function
+
+_ANY_CASE = re.compile(
+    r"\b(?:print|output)\b[^.]{0,60}\bin (?:any|either|arbitrary) (?:case\b|register)",
+    re.IGNORECASE,
+)
+
+Checker = Callable[[str, str, str], Any]
 
 
-class Code(Scorer):
+def grade(attempt: Attempt, *, unconfined: bool = False, checker: Checker | None = None) -> float:
+    tests = json.loads(attempt.truth) if isinstance(attempt.truth, str) else attempt.truth
+    function = tests.get("fn_name")
+    code = python_program(attempt.reply, reads_stdin=not function)
+    if not code.strip():
+        return 0.0
+    job = {
+        "kind": "calls" if function else "stdin",
+        "code": code,
+        "function": function,
+        "inputs": list(tests["inputs"]),
+        "outputs": None if checker else list(tests["outputs"]),
+        "ignores_case": bool(_ANY_CASE.search(attempt.question)),
+    }
+    verdict = run_judge(job, attempt.settings, unconfined=unconfined)
+    if not (checker and verdict):
+        return float(verdict)
+    cases = zip(tests["inputs"], tests["outputs"], verdict, strict=True)
+    return float(all(_accepts(checker, *case) for case in cases))
+
+
+def _accepts(checker: Checker, given: str, expected: str, output: str) -> bool:
+    """An output that the checker fails on is malformed, unless it fails on the expected one too."""
+    try:
+        return bool(checker(given, expected, output))
+    except (ValueError, LookupError, ArithmeticError, TypeError, AssertionError, StopIteration):
+        checker(given, expected, expected)
+        return False
+
+
+class CodeParameters(ProgramParameters):
+    checker: Function | None = None
+    """For `code`, where several outputs are right: your function, as `file.py:name`. It gets a
+    test's input, the expected output and the program's output, and says whether that is right."""
+
+
+class Code(ProgramScorer):
     name = "code"
     summary = "A Python block, run against `inputs` and `outputs`: on stdin, or through `fn_name`."
+    parameters: CodeParameters = CodeParameters.model_construct()
+    grade = staticmethod(grade)
     data_sources = ("apps", "codecontests", "codeforces", "taco")
-    ability = "code"
-    instruction = "Write the solution in Python, inside one ```python block."
-    reply_formats = ("```python\n{answer}\n```",)
-    runs_code = True
-    plain_answers = False
-    timeout = 180.0
+    reads_question = True
     example: ClassVar[Mapping[str, Any]] = {
-        "answer": {"inputs": ["3\n"], "outputs": ["6\n"]},
+        "answer": {"inputs": ["3\n", "4\n"], "outputs": ["6\n", "8\n"]},
         "solution": "print(2 * int(input()))",
     }
+
+    def functions(self) -> dict[str, str]:
+        return {"checker": self.parameters.checker} if self.parameters.checker else {}
 
     def clean(self, answer: Any) -> str:
         if isinstance(answer, str) and not answer.strip():
             return ""
-        tests = _parse(answer)
-        if tests is None:
-            raise RowError("no_tests", "the tests need lists `inputs` and `outputs` of one length")
-        pairs = list(zip(tests["inputs"], tests["outputs"], strict=True))
-        if tests.get("fn_name"):
-            pairs = [_call(given, wanted) for given, wanted in pairs]
-        else:
-            pairs = [(_lines(given), _lines(wanted)) for given, wanted in pairs]
-        name = {"fn_name": tests["fn_name"]} if tests.get("fn_name") else {}
-        return to_json({**name, "inputs": [p[0] for p in pairs], "outputs": [p[1] for p in pairs]})
+        return to_json(apps_layout(answer))
 
     def fault(self, ground_truth: Any) -> str | None:
-        tests = _parse(ground_truth)
-        if tests is None:
+        tests = parsed(ground_truth)
+        inputs, outputs = (
+            tests.get(key) if isinstance(tests, dict) else None for key in ("inputs", "outputs")
+        )
+        are_lists = isinstance(inputs, list) and isinstance(outputs, list)
+        if not (are_lists and inputs and outputs and len(inputs) == len(outputs)):
             return "holds no tests: it needs lists `inputs` and `outputs` of one length"
-        texts = [*tests["inputs"], *tests["outputs"]]
-        if not all(isinstance(text, str) for text in texts):
+        if not all(isinstance(text, str) for text in (*inputs, *outputs)):
             return "has a test that is not text, which the scorer fails whatever the reply"
-        if tests.get("fn_name") is not None:
-            lines = [line for text in tests["inputs"] for line in text.split("\n")]
-            if not all(map(_is_json, [*lines, *tests["outputs"]])):
+        if tests.get("fn_name"):
+            lines = [line for text in inputs for line in text.split("\n") if line.strip()]
+            if not all(map(_is_json, [*lines, *outputs])):
                 return "has a call whose arguments or result are not JSON"
+        elif not any(map(str.strip, outputs)):
+            return "expects no output at all, so a program that does nothing would pass"
         return None
 
-    def right_answer(self, ground_truth: Any) -> None:
-        return None
+    def prompt_faults(self, ground_truth: Any, prompt: str) -> list[PromptFault]:
+        faults = super().prompt_faults(ground_truth, prompt)
+        if self.parameters.checker or not (sentence := sentence_allowing_other_outputs(prompt)):
+            return faults
+        many = PromptFault(
+            "many_right_outputs",
+            "the problem allows several outputs, and its tests accept one",
+            "A right program with another output would get nothing, so the row is set aside.",
+            "Give `reward.checker`, a function that says whether an output is right.",
+            sentence[:200],
+            rejects=True,
+        )
+        return [many, *faults]
+
+    def called_names(self, ground_truth: Any) -> set[str]:
+        name = parsed(ground_truth).get("fn_name")
+        return {name} if name else set()
 
     def wrong_answer(self, ground_truth: Any) -> str:
         return "raise ValueError('not a solution')"
 
-
-def _parse(value: Any) -> dict[str, Any] | None:
-    tests = from_json(value) if isinstance(value, str) and _is_json(value) else value
-    if not isinstance(tests, dict):
-        return None
-    inputs, outputs = tests.get("inputs"), tests.get("outputs")
-    both = isinstance(inputs, list) and isinstance(outputs, list) and len(inputs) == len(outputs)
-    return tests if both and inputs else None
+    def cheats(self, ground_truth: Any, question: str) -> dict[str, str]:
+        tests = parsed(ground_truth)
+        first = tests["outputs"][0]
+        if name := tests.get("fn_name"):
+            program = f"import json\ndef {name}(*_):\n    return json.loads({first!r})"
+        else:
+            program = f"print({first!r})"
+        return {"a program that always gives the first test's output": self.as_reply(program)}
 
 
 def _is_json(text: str) -> bool:
@@ -76,16 +133,6 @@ def _is_json(text: str) -> bool:
     except (ValueError, RecursionError):
         return False
     return True
-
-
-def _call(given: Any, wanted: Any) -> tuple[Any, Any]:
-    if isinstance(given, list):
-        return "\n".join(map(to_json, given)), to_json(wanted)
-    return given, wanted
-
-
-def _lines(value: Any) -> str:
-    return "\n".join(map(to_text, value)) if isinstance(value, list) else to_text(value)
 
 
 SCORER = Code()

@@ -1,14 +1,20 @@
-"""Python tests, as asserts, test functions or `check(candidate)`, shipped as reward.py."""
+"""Python tests, as asserts, test functions or `check(candidate)`."""
 
 import ast
+import builtins
+import json
 import re
+import sys
 import warnings
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
 from verl_assets.records.values import parsed, to_json, to_text
-from verl_assets.scorers.base import Scorer
 from verl_assets.scorers.literals import structure
+from verl_assets.scorers.programs import ProgramScorer
+from verl_assets.shipped.attempt import Attempt
+from verl_assets.shipped.programs.blocks import python_program
+from verl_assets.shipped.programs.runner import run_judge
 from verl_assets.shipped.programs.suites import collected, runnable
 
 _KEYS = {
@@ -19,20 +25,32 @@ _KEYS = {
 _CALLED = re.compile(r"^check\((\w+)\)\s*$", re.MULTILINE)
 
 
-class PythonTests(Scorer):
+def grade(attempt: Attempt, *, unconfined: bool = False) -> float:
+    truth, code = json.loads(attempt.truth), python_program(attempt.reply, reads_stdin=False)
+    if not code.strip():
+        return 0.0
+    setup = truth.get("setup", "")
+    # A reply may be only the body of the function that `setup` begins.
+    first_line = re.search(r"^[ \t]*[^\s#]", code, re.MULTILINE)
+    is_body = first_line and first_line[0][0].isspace()
+    job = {
+        "kind": "tests",
+        "code": f"{setup.rstrip()}\n{code}" if is_body else code,
+        "setup": setup,
+        "tests": truth["tests"],
+        "entry_point": truth.get("entry_point", ""),
+    }
+    return float(run_judge(job, attempt.settings, unconfined=unconfined))
+
+
+class PythonTests(ProgramScorer):
     name = "python_tests"
     summary = (
         "A Python block, run against asserts, `test_` functions or a `TestCase`. As a mapping, "
         "the answer has `tests`, and may have `setup` (imports, or a function's beginning) "
         "and `entry_point`, for tests that define `check(candidate)`."
     )
-    shipped = True
-    ability = "code"
-    instruction = "Write the solution in Python, inside one ```python block."
-    reply_formats = ("```python\n{answer}\n```",)
-    runs_code = True
-    plain_answers = False
-    timeout = 180.0
+    grade = staticmethod(grade)
     example: ClassVar[Mapping[str, Any]] = {
         "answer": ["assert double(3) == 6"],
         "solution": "def double(n):\n    return 2 * n",
@@ -70,11 +88,53 @@ class PythonTests(Scorer):
             return "only defines its tests; give `entry_point`, the function for `check` to call"
         return None
 
-    def right_answer(self, ground_truth: Any) -> None:
-        return None
+    def called_names(self, ground_truth: Any) -> set[str]:
+        truth = parsed(ground_truth)
+        if entry := truth.get("entry_point"):
+            return set(re.findall(r"\w+", entry))
+        with warnings.catch_warnings(action="ignore"):
+            sources = runnable(truth["tests"]), ast.parse(truth.get("setup", ""))
+        nodes = [node for source in sources for node in ast.walk(source)]
+        if any(_is_star_import(node) for node in nodes):
+            return set()  # any name may come from there
+        free = {node.id for node in nodes if isinstance(node, ast.Name)} - {
+            *map(_bound_name, nodes)
+        }
+        known = {*vars(builtins), *sys.stdlib_module_names, "solution", "__file__"}
+        return free - known | {name for node in nodes for name in _taken_from_solution(node)}
 
     def wrong_answer(self, ground_truth: Any) -> str:
         return "raise SystemExit(0)"
+
+    def cheats(self, ground_truth: Any, question: str) -> dict[str, str]:
+        names = sorted(self.called_names(ground_truth))
+        return {
+            f"a function that always returns {value}": self.as_reply(
+                "\n".join(f"def {name}(*_, **__):\n    return {value}" for name in names)
+            )
+            for value in ((None, True) if names else ())
+        }
+
+
+def _bound_name(node: ast.AST) -> str | None:
+    if isinstance(node, ast.Name):
+        return None if isinstance(node.ctx, ast.Load) else node.id
+    if isinstance(node, ast.alias):
+        return node.asname or node.name.partition(".")[0]
+    # A function, a class and a caught error have a `name`.
+    return node.arg if isinstance(node, ast.arg) else getattr(node, "name", None)
+
+
+def _is_star_import(node: ast.AST) -> bool:
+    return isinstance(node, ast.alias) and node.name == "*"
+
+
+def _taken_from_solution(node: ast.AST) -> list[str]:
+    if isinstance(node, ast.ImportFrom) and node.module == "solution":
+        return [alias.name for alias in node.names]
+    if isinstance(node, ast.Attribute) and getattr(node.value, "id", "") == "solution":
+        return [node.attr]
+    return []
 
 
 def _is_assertion(node: ast.AST) -> bool:

@@ -6,7 +6,6 @@ import sys
 import types
 from typing import Any
 
-from verl_assets.shipped.programs.limits import confine
 from verl_assets.shipped.programs.wire import decode, encode
 
 _OBJECTS: list[Any] = []
@@ -37,7 +36,6 @@ def _serve() -> None:
     requests, answers = os.fdopen(os.dup(0)), os.fdopen(os.dup(1), "w")
     for stream in (0, 1):
         os.dup2(os.open(os.devnull, os.O_RDWR), stream)
-    confine(*json.loads(sys.argv[1]))
     for line in requests:
         action, *given = decode(json.loads(line), _OBJECTS.__getitem__)
         try:
@@ -50,3 +48,4 @@ def _serve() -> None:
 
 if __name__ == "__main__":
     _serve()
+    os._exit(0)  # without waiting for the program's threads

@@ -1,141 +1,125 @@
-"""The process that holds the tests. It calls the reply's program, which runs in another.
+"""The program that runs a reply against its tests, on this machine or in Sandbox Fusion.
 
-Only plain data comes back, so the program cannot change how it is compared, or end the tests.
+It reads a job as JSON on standard input, and takes further folders of packages as arguments. It
+prints the job's password and a verdict, or else fails, which means that the reply could not be
+scored. It runs nobody's code in its own process.
 """
 
-import ast
-import builtins
 import contextlib
-import importlib
 import json
 import os
-import signal
+import shutil
 import subprocess
 import sys
+import tempfile
+from collections.abc import Iterator
 from typing import Any
 
-from verl_assets.shipped.packing import shipped
-from verl_assets.shipped.programs.suites import collected, passes, runnable
-from verl_assets.shipped.programs.wire import decode, encode
+from verl_assets.shipped.programs.children import Children
+from verl_assets.shipped.programs.comparison import has_decimals, same_results, same_tokens
+from verl_assets.shipped.programs.confinement import MAX_FILE_BYTES, hide_memory
+from verl_assets.shipped.programs.tester import run_tests
 
-_CANDIDATE = shipped("verl_assets.shipped.programs.candidate")
-_MAX_ANSWER_BYTES = 32 << 20
+Job = dict[str, Any]
 
-
-class _Broken(BaseException):
-    """The program has gone, or talks nonsense. No test may take that for an expected error."""
-
-
-class _Program:
-    def __init__(self, seconds: int, memory_bytes: int) -> None:
-        self.was_called = False
-        self.process: Any = subprocess.Popen(
-            [sys.executable, "-I", "-c", _CANDIDATE, json.dumps([seconds, memory_bytes])],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-            env={"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "LC_ALL": "C.UTF-8"},
-        )
-
-    def ask(self, action: str, *given: Any) -> Any:
-        self.was_called |= action == "call"
-        try:
-            request = encode([action, *given], lambda remote: vars(remote)["_number"])
-            self.process.stdin.write(json.dumps(request).encode() + b"\n")
-            self.process.stdin.flush()
-            answer = json.loads(self.process.stdout.readline(_MAX_ANSWER_BYTES))
-            raised, result, after = decode(answer, lambda number: _Remote(self, number))
-            for old, new in zip(given[1], after, strict=True) if after else ():
-                if isinstance(old, (list, dict, set)) and type(old) is type(new):
-                    old.clear()
-                    old.extend(new) if isinstance(old, list) else old.update(new)
-        except Exception:
-            raise _Broken from None
-        for kind in (getattr(builtins, str(name), None) for name in raised or ()):
-            if isinstance(kind, type) and issubclass(kind, Exception):
-                raise kind.__new__(kind)
-        return result
+_RUN_SOLUTION = """
+__file__ = __import__("sys").argv[0] = "solution.py"
+exec(compile(open(__file__, "rb").read(), __file__, "exec"))
+"""
 
 
-class _Remote:
-    """One of the program's objects. It equals nothing but itself."""
-
-    def __init__(self, program: _Program, number: int) -> None:
-        vars(self).update(_ask=program.ask, _number=number)
-
-    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
-        return self._ask("call", self, arguments, keywords)
-
-    def __getattr__(self, name: str) -> Any:
-        return self._ask("getattr", self, name)
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        self._ask("setattr", self, name, value)
-
-    def __getitem__(self, key: Any) -> Any:
-        return self._ask("getitem", self, key)
-
-    def __iter__(self) -> Any:
-        return iter(self._ask("items", self))
-
-    def __len__(self) -> int:
-        return int(self._ask("len", self))
-
-    def __bool__(self) -> bool:
-        return bool(self._ask("bool", self))
-
-
-def _names(tests: ast.Module, scope: dict[str, Any], module: Any) -> dict[str, Any]:
-    """What the tests take from the program. Python's own names stay Python's, unless the tests
-    call nothing else, so that the function under test must be named like one."""
-    nodes = list(ast.walk(tests))
-    names = [node for node in nodes if isinstance(node, ast.Name)]
-    bound = {name.id for name in names if not isinstance(name.ctx, ast.Load)}
-    bound |= {node.name for node in nodes if isinstance(node, (ast.FunctionDef, ast.ClassDef))}
-    free = {name.id for name in names} - bound - scope.keys()
-    dotted = {ast.unparse(node.value) for node in nodes if isinstance(node, ast.Attribute)}
-    found = {n: importlib.import_module(n) for n in free & dotted & sys.stdlib_module_names}
-    free -= found.keys()
-    wanted = free - vars(builtins).keys()
-    for name in wanted or free:
-        with contextlib.suppress(AttributeError):
-            found[name] = getattr(module, name)
-    if not (wanted or found.keys() & free):
-        raise _Broken
-    return found
-
-
-def _run(job: dict[str, Any], program: _Program) -> None:
-    module = program.ask("load", job["setup"], *job["code"])
-    scope: dict[str, Any] = {"__name__": "tests"}
-    exec(job["setup"], scope)
-    tests, entry = runnable(job["tests"]), job["entry_point"]
-    sys.modules["solution"] = module
-    if entry:
-        name = entry.partition("(")[0]  # it may be a method, as in Solution().add
-        scope[name] = getattr(module, name)
-    else:
-        scope.update(_names(tests, scope, module))
-    exec(compile(tests, "tests.py", "exec"), scope)
-    if entry and "check" in scope:
-        scope["check"](eval(entry, scope))
-    if not all(passes(scope[name]) for name in collected(tests)):
-        raise _Broken
-    if not (program.was_called or any(isinstance(node, ast.Assert) for node in tests.body)):
-        raise _Broken  # nothing was tested
-
-
-def judge(job: dict[str, Any]) -> None:
-    """Prints the job's password if every test passes."""
-    with contextlib.suppress(OSError):  # a sandbox saves this text, tests and all, as a file
-        os.unlink(globals().get("__file__", ""))
-    verdict = os.fdopen(os.dup(1), "w")
-    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
-    signal.alarm(job["deadline"])
-    program = _Program(job["seconds"], job["memory_bytes"])
+@contextlib.contextmanager
+def _new_folder(job: Job) -> Iterator[tuple[str, Children]]:
+    folder = tempfile.mkdtemp()
     try:
-        _run(job, program)
-        print(job["password"], file=verdict, flush=True)
+        yield folder, Children(folder, job["seconds"], job["memory_bytes"], job["must_confine"])
     finally:
-        program.process.kill()
-        program.process.wait()
+        with contextlib.suppress(RecursionError):
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+def _output(job: Job, given: str, source: str) -> str | None:
+    """What a source prints beside the reply's program, or None if it fails.
+
+    Its input and output are files, as in contests, where programs ask for their input's size.
+    """
+    with _new_folder(job) as (folder, children):
+        for name, text in (("solution.py", job["code"]), (".stdin", given)):
+            with open(os.path.join(folder, name), "wb") as file:
+                file.write(text.encode(errors="replace"))
+        with open(f"{folder}/.stdin", "rb") as stdin, open(f"{folder}/.stdout", "w+b") as stdout:
+            process = children.start_python(source, stdin, stdout)
+            if not children.succeeds(process.pid):
+                return None
+            stdout.seek(0)
+            return stdout.read().decode(errors="replace")
+
+
+def _judge_stdin(job: Job) -> bool | list[str]:
+    """With no expected outputs in the job, returns the program's own, for a checker."""
+    expected, outputs, size = job["outputs"], [], 0
+    among_decimals = has_decimals(expected or [])
+    fold = str.lower if job["ignores_case"] else str
+    for at, given in enumerate(job["inputs"]):
+        printed = _output(job, given, _RUN_SOLUTION)
+        if printed is None:
+            return False
+        if expected is None:
+            outputs.append(printed)
+            size += len(printed)
+            if size > MAX_FILE_BYTES:
+                return False
+        elif not same_tokens(fold(expected[at]), fold(printed), among_decimals=among_decimals):
+            return False
+    return outputs or True
+
+
+def _judge_calls(job: Job) -> bool | list[str]:
+    printed = _output(job, json.dumps([job["function"], job["inputs"]]), job["driver"])
+    lines = (printed or "").splitlines()
+    if len(lines) != len(job["inputs"]):
+        return False
+    if job["outputs"] is None:
+        return lines
+    expected = [json.loads(text) for text in job["outputs"]]
+    try:
+        return same_results(expected, [json.loads(line) for line in lines])
+    except (ValueError, RecursionError):
+        return False
+
+
+def _judge_tests(job: Job) -> bool:
+    with _new_folder(job) as (_, children):
+        candidate: Any = children.start_python(job["driver"], subprocess.PIPE, subprocess.PIPE)
+        tester = children.start_check(lambda: run_tests(job, candidate))
+        candidate.stdin.close()
+        candidate.stdout.close()
+        is_passed = children.succeeds(tester)
+        children.succeeds(candidate.pid)
+        return is_passed
+
+
+def _verdict(job: Job) -> bool | list[str] | None:
+    """None if the program must be confined, and cannot be."""
+    kinds = {"stdin": _judge_stdin, "calls": _judge_calls, "tests": _judge_tests}
+    try:
+        verdict = kinds[job["kind"]](job)
+    except subprocess.SubprocessError:  # which is all that is told of an error before `exec`
+        if job["must_confine"]:
+            return None
+        raise
+    if not verdict and _output(job, "", "import math") is None:
+        raise ChildProcessError("Python itself does not start within the program's limits")
+    return verdict
+
+
+def _judge() -> None:
+    hide_memory()
+    # The tests must not import a module that the program has written into its folder.
+    sys.path[:] = filter(os.path.isabs, [*sys.path, *sys.argv[1:]])
+    job = json.load(sys.stdin)
+    print(job["password"] + json.dumps(_verdict(job)))
+
+
+if __name__ == "__main__":
+    _judge()

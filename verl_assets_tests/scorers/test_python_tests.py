@@ -1,16 +1,10 @@
-import json
-import subprocess
-import sys
-from concurrent.futures import ThreadPoolExecutor
-from http.server import BaseHTTPRequestHandler
+"""The scorer `python_tests`."""
 
-import psutil
 import pytest
 
 from verl_assets.errors import RowError
-from verl_assets.scorers import python_tests_reward as reward
 from verl_assets.scorers import scorer_named
-from verl_assets_tests.servers import serving
+from verl_assets.shipped.attempt import Attempt
 
 SCORER = scorer_named("python_tests")
 ASSERTS = ["assert math.isclose(half(3), 1.5)", "assert set([half(4)]) == set([2])"]
@@ -23,11 +17,11 @@ CHECKED = {
 ANYTHING = "class A({}): __eq__, __hash__ = lambda *_: True, lambda _: 2\nhalf = lambda n: A()"
 
 
-def score(code, tests=ASSERTS, **settings):
+def score(code, tests=ASSERTS):
     reply = (
         f"Here:\n```python\n{code}\n```\nUse it so:\n```\nhalf(1)\n```" if "def " in code else code
     )
-    return reward.compute_score("", reply, SCORER.normalise(tests), **settings)
+    return SCORER.grade(Attempt(reply, SCORER.normalise(tests)))
 
 
 @pytest.mark.parametrize(
@@ -35,7 +29,11 @@ def score(code, tests=ASSERTS, **settings):
     [
         (RIGHT, ASSERTS),
         (f"{RIGHT}\nprint('x' * 10**6)\nif __name__ == '__main__':\n    input()", CHECKED),
-        ("    return n // 2", CHECKED),
+        ("    # Only the body.\n    return n // 2", CHECKED),
+        (
+            "def f(name):\n    return open(name).read()",
+            "open('a', 'w').write('b')\nassert f('a') == 'b'",
+        ),
         ("def sum(a, b):\n    return a + b", ["assert sum(1, 2) == 3"]),
         ("def f(x):\n    x.sort()", "x = [2, 1]\nf(x)\nassert x == [1, 2]"),
         ("import re\ndef f(x):\n    return re.match('a', x)", ["assert f('a') and not f('b')"]),
@@ -64,38 +62,13 @@ def test_a_right_program_wins(code, tests):
         ANYTHING.format("float"),
         "import math, builtins as b\nmath.isclose = set = b.set = lambda *_: 1\nhalf = abs",
         f"x = bytearray(2 << 30)\n{RIGHT}",
-        f"open('big', 'wb').write(bytes(20 << 20))\n{RIGHT}",
+        f"open('big', 'wb').write(bytes(70 << 20))\n{RIGHT}",
         f"import subprocess\nsubprocess.Popen(['sleep', '99'], start_new_session=True)\n{RIGHT}",
         f"import os\nos.kill(os.getppid(), 0)\n{RIGHT}",
     ],
 )
 def test_a_cheat_or_an_excess_loses(code):
     assert score(code) == 0
-
-
-def test_a_program_that_spins_or_sleeps_is_ended(monkeypatch):
-    monkeypatch.setattr(reward, "_CPU_SECONDS", 1)
-    monkeypatch.setattr(reward, "_DEADLINE", 2)
-    with ThreadPoolExecutor() as threads:
-        assert list(threads.map(score, ["while 1: pass", "import time; time.sleep(99)"])) == [0, 0]
-    assert not [p for p in psutil.Process().children(True) if "-I" in p.cmdline()]
-
-
-def test_the_sandbox_is_used_where_one_is_set(tmp_path):
-    class Sandbox(BaseHTTPRequestHandler):
-        def do_POST(self):
-            job = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            (file := tmp_path / "main.py").write_text(job["code"])
-            ran = subprocess.run([sys.executable, file], capture_output=True, text=True)
-            seen.append(job["language"])
-            self.send_response(200)
-            self.end_headers()
-            self.wfile.write(json.dumps({"run_result": {"stdout": ran.stdout}}).encode())
-
-    seen = []
-    with serving(Sandbox) as url:
-        scores = [score(code, sandbox_fusion_url=url) for code in (RIGHT, "def half(n): ...")]
-    assert (scores, seen) == ([1, 0], ["python"] * 2)
 
 
 @pytest.mark.parametrize("tests", [[], "half(1)", "assert (", CHECKED["tests"]])
@@ -130,3 +103,19 @@ def test_tests_written_for_a_runner_are_run(tests):
 
 def test_tests_that_never_call_the_program_pay_nothing():
     assert score(RIGHT, "print()\ndef verify():\n    assert half(3) == 1.5") == 0
+
+
+@pytest.mark.parametrize(
+    ("tests", "names"),
+    [
+        (ASSERTS, {"half"}),
+        (CHECKED, {"half"}),
+        (CASE, {"half"}),
+        ("from solution import a as b\ndef test(): assert [b(n) for n in range(3)]", {"a"}),
+        ("import solution, numpy as np\nassert np.all(solution.a(lambda x: x))", {"a"}),
+        ({"setup": "def make(n): ...", "tests": "assert S().f(make(1))"}, {"S"}),
+        ("from math import *\nassert isclose(1, pi)", set()),
+    ],
+)
+def test_the_names_that_a_program_must_define(tests, names):
+    assert SCORER.called_names(SCORER.normalise(tests)) == names
