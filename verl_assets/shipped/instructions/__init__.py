@@ -1,0 +1,1 @@
+"""The constraints that the `instructions` scorer knows, one module for each benchmark."""
