@@ -21,6 +21,12 @@ _TEXT_KEYS = ("text", "value", "content")
 _LABEL_KEYS = ("label", "key")
 _LETTER = re.compile(r"\(?([A-Za-z])[.)]?")
 _MARK = re.compile(r"\(?([A-Za-z]) ?[.):]\s*")
+_RUN_OF_LETTERS = re.compile("(?=..)A?B?C?D?E?F?G?H?I?J?")
+_ABOUT_THE_OTHERS = re.compile(
+    r"(?i)^(?:all|none|both|neither|any|either|each) (?:of )?(?:the )?"
+    r"(?:(?:answers|options|choices) )?(?:above|these|them|previous|preceding|foregoing|others?$"
+    r"|other (?:answers|options|choices))|^(?:以上|上述|上記)"
+)
 _FIRST_MARK = re.compile(r"(\(?)([Aa])( ?[.):])")
 
 
@@ -40,9 +46,14 @@ class Options:
         return "\n".join(map("{}. {}".format, ascii_uppercase, self.texts))
 
     def letter_of(self, answer: Any, first: int | None = None) -> str:
-        """An answer given as an option's letter, label, number or text, as its letter."""
+        """An answer given as an option's letter, label, number or text, as its letter.
+
+        An answer that names several options gives all their letters, in order.
+        """
         text, letters = _text(answer), ascii_uppercase[: len(self.texts) or None]
         places = self._places(text, first) if self.right is None else {self.right}
+        if not places and (items := _items(answer)):
+            return "".join(sorted({self.letter_of(item, first) for item in items}))
         found = [at for at in places if 0 <= at < len(letters)]
         if len(found) != 1:
             problem = "could mean several" if found else "is none"
@@ -64,6 +75,17 @@ class Options:
             if (not rest or self.texts[at : at + 1] == (rest,)) and text not in self.labels:
                 places.add(at)
         return places
+
+
+def _items(answer: Any) -> list[Any]:
+    """Returns the parts of a list, of `A and C`, of `1, 3` or of `AC`. Other answers have none."""
+    if isinstance(items := structure(answer), list):
+        return items
+    text = _text(answer)
+    if _RUN_OF_LETTERS.fullmatch(text):
+        return list(text)
+    parts = re.split(r"\s*(?:,? and |[,;&\u3001\uff0c ])\s*", text)
+    return parts if parts[1:] and all(re.fullmatch(r"\(?\w\)?", part) for part in parts) else []
 
 
 def options_of(value: Any) -> Options:
@@ -109,16 +131,28 @@ def _values(fields: str | list[str], batch: Batch, problems: Problems) -> list[A
 
 
 def _shuffled(seed: int, row: int, right: Any, wrong: Any) -> Options:
-    """The row's number is part of the seed, or all yes-or-no questions would fall the same way."""
+    """The row's number is part of the seed, or all yes-or-no questions would fall the same way.
+
+    An option such as "All of the above" stays last, and "None of the above" after that.
+    """
     if not (answer := _text(right)):
         raise RowError("empty_answer", "the right option is empty")
     wrong = structure(wrong)
     others = map(_text, wrong if isinstance(wrong, list) else [wrong])
     texts = sorted(
         {answer, *filter(None, others)},
-        key=lambda text: hashlib.sha256(ascii((seed, row, text)).encode()).digest(),
+        key=lambda text: (
+            _lateness(text),
+            hashlib.sha256(ascii((seed, row, text)).encode()).digest(),
+        ),
     )
     return Options(tuple(texts), right=texts.index(answer))
+
+
+def _lateness(option: str) -> int:
+    if not _ABOUT_THE_OTHERS.search(option):
+        return 0
+    return 2 if re.search("(?i)none|neither|不|ない", option) else 1
 
 
 def _text(value: Any) -> str:
