@@ -1,13 +1,14 @@
 """Why a right reply went unpaid, and what would pay it."""
 
-from verl_assets.replies.answer_spans import Place
 from verl_assets.scorers.base import Scorer
+from verl_assets.shipped.replies import Place
 
 _PLACES = {
     Place.TAGS: ("<answer>", "in <answer> tags", "exact"),
     Place.BOX: ("\\boxed", "in \\boxed{}", "math_verify"),
     Place.HASHES: ("####", "after ####", "gsm8k"),
-    Place.LABEL: ("Answer:", 'after "Answer:" or "the answer is"', "exact"),
+    Place.LABEL: ("Answer:", 'after "Answer:"', "exact"),
+    Place.PHRASE: ("\0", 'after "the answer is"', "exact"),
     Place.PROSE: ("\0", "in its closing words", ""),
 }
 
@@ -16,8 +17,10 @@ def cause_of(place: Place, scorer: Scorer, formats: tuple[str, ...]) -> tuple[st
     """And its fix. `formats` are those that the reward is known to read."""
     marker, where, reader = _PLACES[place]
     if any(marker in form for form in formats):
-        cause = f"the answer stands {where}, but is spelled otherwise, as with a unit or $"
-        if scorer.name == "math_verify":
+        cause = (
+            f"the answer stands {where}, but is spelled otherwise, as in a sentence or another unit"
+        )
+        if scorer.ability == "math":
             return cause, "Ask for the bare answer in the prompt, or correct the ground truth."
         return cause, (
             "Ask for the bare answer in the prompt; or ask for \\boxed{} and use the scorer "

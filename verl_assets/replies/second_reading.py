@@ -10,8 +10,12 @@ from collections.abc import Sequence
 from fractions import Fraction
 from typing import NamedTuple
 
-from verl_assets.replies.answer_spans import Place, spans
+from verl_assets.replies.answer_spans import spans, visible
 from verl_assets.replies.spellings import NUMBER, math_key, number_key, text_key, undecorated
+from verl_assets.shipped.maths.copies import is_unevaluated
+from verl_assets.shipped.maths.question import Question
+from verl_assets.shipped.maths.spelling import NUMBER_WORDS, tidy
+from verl_assets.shipped.replies import Place, final_answers
 
 HEDGE = "several answers"
 """The key of a reply that offers more than one."""
@@ -29,8 +33,6 @@ _LETTERS = re.compile(
 )
 _VALUES = re.compile(r"[-+0-9./ei,()\[\]]+")
 _DOUBT = re.compile(r"\b(?:not|or|nor|never|neither)\b|n't\b")
-_SMALL_NUMBERS = "zero one two three four five six seven eight nine ten eleven twelve"
-_NUMBER_WORDS = {word: str(value) for value, word in enumerate(_SMALL_NUMBERS.split())}
 _SHORT_REPLY_WORDS = 5
 
 
@@ -50,17 +52,31 @@ class Reader:
     """Whether two keys that differ are surely two answers."""
 
     def __init__(self, truths: Sequence[str], prompt: str) -> None:
-        self.prompt = prompt
+        self.prompt, self.truths = prompt, truths
         self.keys = {self.key(truth) for truth in truths}
 
     def key(self, text: str) -> str:
         return text_key(text)
 
     def read(self, reply: str) -> Answer | None:
-        for place, span in spans(reply):
+        body = visible(reply)
+        for place, span in spans(body):
             if found := self.find(place, span):
-                return Answer(*found, place, span)
+                key = found[0] if self._stands(found[0], place, span, body) else HEDGE
+                return Answer(key, found[1], place, span)
         return None
+
+    def _stands(self, key: str, place: Place, span: str, body: str) -> bool:
+        """An answer that is taken back, hedged or copied from the question is not right."""
+        if place is Place.PROSE or key not in self.keys:
+            return True
+        answers = final_answers(body, (place,))
+        others = (self.find(place, answer) for answer in answers[1:])
+        is_alone = bool(answers) and all(other is None or other[0] == key for other in others)
+        return is_alone and (span in self.truths or not self.is_copy(span))
+
+    def is_copy(self, span: str) -> bool:
+        return False
 
     def find(self, place: Place, span: str) -> tuple[str, str] | None:
         """The key and the text of the answer that a span gives."""
@@ -125,11 +141,16 @@ class NumberReader(Reader):
         numbers = {number_key(match): match[0] for match in NUMBER.finditer(text)}
         if not numbers:
             word = text_key(text).partition(" ")[0]
-            if place != Place.PROSE and word in _NUMBER_WORDS:
-                return _NUMBER_WORDS[word], word
+            if place != Place.PROSE and word in NUMBER_WORDS:
+                return NUMBER_WORDS[word], word
             return (math_key(text), text) if place == Place.BOX and text else None
         key = self._stated(list(numbers), place, text)
         return key, numbers.get(key, text)
+
+    def is_copy(self, span: str) -> bool:
+        if NUMBER.fullmatch(undecorated(span)) or _WORD.search(span):
+            return False
+        return is_unevaluated(tidy(span), tidy(self.truths[0]), Question(self.prompt))
 
     def _stated(self, keys: list[str], place: Place, text: str) -> str:
         if len(keys) == 1:
@@ -180,7 +201,7 @@ def reader_for(truths: Sequence[str], prompt: str, *, is_math: bool) -> Reader:
 
 
 def _closing(reply: str) -> str:
-    return " ; ".join(span for _, span in spans(reply))
+    return " ; ".join(span for _, span in spans(visible(reply)))
 
 
 def _numbers(text: str) -> set[str]:

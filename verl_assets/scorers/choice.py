@@ -1,4 +1,4 @@
-"""A multiple-choice letter, shipped as reward.py."""
+"""The letter of a multiple-choice answer, or its letters where several options are right."""
 
 import re
 from collections.abc import Mapping
@@ -6,28 +6,49 @@ from typing import Any, ClassVar
 
 from verl_assets.records.values import to_text
 from verl_assets.scorers.base import Scorer
+from verl_assets.scorers.literals import structure
+from verl_assets.shipped.attempt import Attempt
+from verl_assets.shipped.choices import chosen_letters, listed_letters
+from verl_assets.shipped.replies import Place, final_answers
 
 _LETTER = re.compile(r"\(?([A-Za-z])[.)]?")
+_SEVERAL = re.compile("A?B?C?D?E?F?G?H?I?J?")
+
+
+def grade(attempt: Attempt) -> bool:
+    answers = final_answers(attempt.reply, tuple(Place))
+    return {chosen_letters(answer, attempt.question) for answer in answers} == {attempt.truth}
 
 
 class Choice(Scorer):
     name = "choice"
     summary = (
-        "One letter, marked as for `exact`. Naming several loses. The options come from "
+        "A letter, marked as for `exact`, or all of them where several are right, as in `AC`. "
+        "Naming another loses. The options come from "
         "`reward.choices` or `reward.distractors`, and `{{ verl.choices }}` lists them."
     )
-    shipped = True
+    grade = staticmethod(grade)
+    reads_question = True
     instruction = "Give the letter of your choice inside <answer> </answer> tags."
     reply_formats = ("<answer>{answer}</answer>",)
     canonical = r"[A-Z]"
     example: ClassVar[Mapping[str, Any]] = {"answer": "B"}
 
     def clean(self, answer: Any) -> str:
-        text = to_text(answer).strip()
-        return match[1].upper() if (match := _LETTER.fullmatch(text)) else text
+        items = structure(answer)
+        text = (
+            ", ".join(map(to_text, items)) if isinstance(items, list) else to_text(answer).strip()
+        )
+        if match := _LETTER.fullmatch(text):
+            return match[1].upper()
+        # `BAD` is more likely a word than three letters out of order.
+        letters = "" if text.isalpha() else listed_letters(text)
+        return letters if letters and _SEVERAL.fullmatch(letters) else text
 
     def fault(self, ground_truth: Any) -> str | None:
-        if isinstance(ground_truth, str) and re.fullmatch("[A-Z]", ground_truth):
+        if isinstance(ground_truth, str) and re.fullmatch(
+            f"[A-Z]|(?=.){_SEVERAL.pattern}", ground_truth
+        ):
             return None
         return (
             "is not a letter; for a choice's text set `reward.choices`, "

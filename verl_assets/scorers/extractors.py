@@ -4,11 +4,9 @@ import re
 from collections.abc import Callable
 
 from verl_assets.errors import RowError
+from verl_assets.shipped.replies import last_box
 
 NAMED = ("boxed", "hash_number")
-_BOX = re.compile(r"\\(?:boxed|fbox)(?![A-Za-z])\s*")
-_BRACE = re.compile(r"\\.|[{}]", re.DOTALL)
-_BARE = re.compile(r"[^$\n]*")
 
 
 def hash_number(solution: str) -> str:
@@ -20,18 +18,11 @@ def hash_number(solution: str) -> str:
 
 def boxed(solution: str) -> str:
     """The content of the last box, which may have no braces, as in `$\\boxed 7$`."""
-    start = max((match.end() for match in _BOX.finditer(solution)), default=None)
-    if start is None:
+    if (box := last_box(solution)) is None:
         raise RowError("no_box", r"the solution has no \boxed{}")
-    if not solution.startswith("{", start):
-        bare = _BARE.match(solution, start)
-        return bare[0].strip().removesuffix(".") if bare else ""
-    depth = 0
-    for brace in _BRACE.finditer(solution, start):
-        depth += {"{": 1, "}": -1}.get(brace[0], 0)
-        if depth == 0:
-            return solution[start + 1 : brace.start()]
-    raise RowError("unclosed_box", r"the last \boxed{ is never closed")
+    if box.end > len(solution):
+        raise RowError("unclosed_box", r"the last \boxed{ is never closed")
+    return box.text
 
 
 def extractor(name_or_pattern: str) -> Callable[[str], str]:

@@ -1,4 +1,4 @@
-"""verl's GSM8K scorer, which compares the text of the number after `####`."""
+"""The number after `####`, which is the marker of verl's GSM8K scorer."""
 
 import re
 from decimal import Decimal
@@ -6,6 +6,9 @@ from typing import Any
 
 from verl_assets.records.values import to_text
 from verl_assets.scorers.base import Scorer
+from verl_assets.shipped.attempt import Attempt
+from verl_assets.shipped.maths.grading import has_right_value
+from verl_assets.shipped.replies import Place
 
 # A comma counts only between groups of three: `1,5` may be a decimal or a list.
 _NUMBER = re.compile(
@@ -16,9 +19,17 @@ _MATCHABLE = re.compile(r"-?[0-9.]+")
 _REPLY_TAIL = 300
 
 
+def grade(attempt: Attempt) -> bool:
+    return has_right_value(attempt, (Place.HASHES,))
+
+
 class Gsm8k(Scorer):
     name = "gsm8k"
-    summary = "A plain number after `####`. `025`, `25.0` and `$25` are all stored as `25`."
+    summary = "A number after `####`, by value. `025`, `25.0` and `$25` are all stored as `25`."
+    grade = staticmethod(grade)
+    reads_question = True
+    timeout = 60.0
+    requires = ("math-verify",)
     data_sources = ("openai/gsm8k",)
     ability = "math"
     instruction = 'Let\'s think step by step and output the final answer after "####".'
@@ -38,9 +49,9 @@ class Gsm8k(Scorer):
         if fault := super().fault(ground_truth):
             return fault
         if not (_MATCHABLE.fullmatch(ground_truth) and _NUMBER.fullmatch(ground_truth)):
-            return "is not a plain number, and the gsm8k scorer can match nothing else"
+            return "is not a plain number, and verl's gsm8k scorer can match nothing else"
         if len(ground_truth) > _REPLY_TAIL - len("#### "):
-            return f"is too long: the scorer reads a reply's last {_REPLY_TAIL} characters"
+            return f"is too long: verl's scorer reads a reply's last {_REPLY_TAIL} characters"
         return None
 
 

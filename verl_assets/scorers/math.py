@@ -1,20 +1,32 @@
-"""verl's MATH scorer, which compares the last box after tidying its LaTeX."""
+"""The value in the final box, with ground truths that verl's own MATH scorer can match too."""
 
 import itertools
 import re
-from typing import Any
+from collections.abc import Callable
+from typing import Any, ClassVar
 
 from verl_assets.records.values import to_text
 from verl_assets.scorers.base import Scorer, without_zero_fraction
+from verl_assets.shipped.attempt import Attempt
+from verl_assets.shipped.maths.grading import has_right_value
+from verl_assets.shipped.replies import Place
 
 _DELIMITED = re.compile(r"\$+([^$]*)\$+|\\\((.*)\\\)|\\boxed\{([^{}]*)\}", re.DOTALL)
 # What verl strips from both sides before it compares.
 _IGNORED = re.compile(r"\\text\{ .*|\\!|\\left|\\right|\^\{?\\circ\}?|\\\$|\\%|\s", re.DOTALL)
 
 
+def grade(attempt: Attempt) -> bool:
+    return has_right_value(attempt, (Place.BOX,))
+
+
 class Math(Scorer):
     name = "math"
-    summary = "LaTeX in the last `\\boxed{}`, compared as tidied text."
+    summary = "The final `\\boxed{}`, by value, under the names that verl has for MATH."
+    grade: ClassVar[Callable[..., Any]] = staticmethod(grade)
+    reads_question = True
+    requires: tuple[str, ...] = ("math-verify",)
+    timeout = 60.0
     data_sources: tuple[str, ...] = (
         "DigitalLearningGmbH/MATH-lighteval",
         "lighteval/MATH",
@@ -39,7 +51,7 @@ class Math(Scorer):
 
     def latex_fault(self, text: str) -> str | None:
         if not _IGNORED.sub("", text):
-            return "is empty once the scorer has tidied it, so an empty box wins"
+            return "is empty once verl's scorer has tidied it, so an empty box wins"
         return box_fault(text)
 
 

@@ -1,13 +1,21 @@
-"""verl's DAPO scorer, which reads the last `Answer:` line and gives -1 or 1."""
+"""The value after `Answer:`, which scores -1 or 1 as in verl's DAPO scorer."""
 
 from verl_assets.scorers.math import Math
+from verl_assets.shipped.attempt import Attempt
+from verl_assets.shipped.maths.grading import has_right_value
+from verl_assets.shipped.replies import Place
 
 _REPLY_TAIL = 300
 
 
+def grade(attempt: Attempt) -> bool:
+    return has_right_value(attempt, (Place.BOX, Place.LABEL))
+
+
 class MathDapo(Math):
     name = "math_dapo"
-    summary = "The last line that starts with `Answer:`. Scores -1 or 1."
+    summary = "What follows `Answer:`, or a box, by value. Scores -1 or 1."
+    grade = staticmethod(grade)
     data_sources = ("math_dapo", "math", "math_dapo_reasoning")
     instruction = 'Think step by step, and end with a line of the form "Answer: ...".'
     reply_formats = ("That settles it.\nAnswer: {answer}",)
@@ -20,7 +28,7 @@ class MathDapo(Math):
         if "\n" in text.strip():
             return "has several lines, and the scorer reads one"
         if len(text) > _REPLY_TAIL - len("Answer: "):
-            return f"is too long: the scorer reads a reply's last {_REPLY_TAIL} characters"
+            return f"is too long: verl's scorer reads a reply's last {_REPLY_TAIL} characters"
         return None
 
 

@@ -1,4 +1,4 @@
-"""Mathematical equality by the Math-Verify library, shipped as reward.py."""
+"""The value in the final box, for mathematics that verl has no scorer of its own for."""
 
 from verl_assets.scorers.math import Math, box_fault
 
@@ -7,13 +7,10 @@ class MathVerify(Math):
     name = "math_verify"
     summary = (
         "The final `\\boxed{}`, compared by value, so that `0.5` equals `\\frac{1}{2}`. "
-        "A hedge between several boxes loses."
+        "A hedge loses, and so does a copy of the question."
     )
     data_sources = ()
-    shipped = True
     compares_values = True
-    requires = ("math-verify",)
-    timeout = 60.0
 
     def latex_fault(self, text: str) -> str | None:
         return box_fault(text)

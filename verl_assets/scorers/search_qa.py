@@ -1,4 +1,4 @@
-"""verl's Search-R1 scorer: any of several targets, less case, punctuation and articles."""
+"""Any of several targets, apart from case, punctuation and articles, as in Search-R1."""
 
 import re
 import string
@@ -6,10 +6,29 @@ from typing import Any
 
 from verl_assets.records.values import is_null, parsed, to_text
 from verl_assets.scorers.base import Scorer
+from verl_assets.shipped.attempt import Attempt
+from verl_assets.shipped.replies import Place, final_answers, folded, spellings
 
 _SOURCES = ("nq", "triviaqa", "popqa", "hotpotqa", "2wikimultihopqa", "musique", "bamboogle")
 _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
 _ARTICLES = re.compile(r"\b(?:an?|the)\b")
+# A sign, and a mark between two digits, are part of a number: -5 is not 5, nor 1.5 15.
+_PUNCTUATION = re.compile(r"((?<!\S)-(?=\d)|(?<=\d)[-./:](?=\d))|[!-/:-@\[-`{-~\u2010-\u2027]")
+
+
+def _key(text: str) -> list[str]:
+    plain = folded(text).lower().replace("\N{EN DASH}", "-")
+    return _ARTICLES.sub(" ", _PUNCTUATION.sub(r"\1", plain)).split()
+
+
+def grade(attempt: Attempt) -> bool:
+    targets = attempt.truth["target"]
+    keys = [_key(target) for target in ([targets] if isinstance(targets, str) else targets)]
+    # Search-R1's own loop puts what it finds in these tags, within the model's turn.
+    reply = attempt.reply.rpartition("</information>")[2].partition("<information>")[0]
+    answers = final_answers(reply, (Place.TAGS,))
+    bare = ([*spellings(answer)][-1] for answer in answers)
+    return bool(answers) and all(_key(text) and _key(text) in keys for text in bare)
 
 
 def _has_substance(target: str) -> bool:
@@ -22,6 +41,7 @@ class SearchQa(Scorer):
         "One of a list of targets, inside `<answer>` tags. "
         "A target that an empty answer would match is dropped."
     )
+    grade = staticmethod(grade)
     data_sources = tuple(f"searchR1_{source}" for source in _SOURCES)
     ability = "fact-reasoning"
     instruction = "Give the final answer inside <answer> </answer> tags."

@@ -9,7 +9,8 @@ from verl_assets.records.batch import Batch, Problems
 from verl_assets.records.table import Records
 from verl_assets.rewards.answers import ground_truths
 from verl_assets.rewards.options import listings, options_of
-from verl_assets.scorers.choice_reward import compute_score
+from verl_assets.scorers.choice import grade
+from verl_assets.shipped.attempt import Attempt
 
 TEXTS = ["wood", "iron", "glass"]
 
@@ -96,12 +97,19 @@ def test_distractors_are_shuffled_evenly_and_by_the_seed():
         "<answer>B. John F. Kennedy</answer>",
         "A is wood and C is glass. I use <answer> </answer> tags. <answer>B</answer>",
         "If the answer is A, it burns. <answer>B</answer>",
-        "<think><answer>A</answer></think><answer>B</answer>",
+        *(
+            f"<answer>{text}</answer>"
+            for text in ("B\u3002", "\uff08B\uff09", "\uff22", "B\u30012个")
+        ),
+        "答案\uff1aB",
+        "答案是B\u3002",
+        "答えはBです\u3002",
+        "<answer>B</answer> A is tempting, but that is incorrect.",
         "<answer>A</answer> Wait, wood is no metal. <answer>B</answer>",
     ],
 )
 def test_one_letter_wins_however_it_is_written(reply):
-    assert [compute_score("any", reply, letter) for letter in "ABC"] == [0, 1, 0]
+    assert [grade(Attempt(reply, letter)) for letter in "ABC"] == [0, 1, 0]
 
 
 @pytest.mark.parametrize(
@@ -112,6 +120,14 @@ def test_one_letter_wins_however_it_is_written(reply):
             for answer in (
                 *("B or C", "B, C", "B/C", "BC", "B C", "B\nC", "B) or C)", "(B) (C)", "B. C."),
                 *("B. or C", "b) or c", "B: iron, or maybe C", "B) iron C) glass", "B (or C)"),
+                *(
+                    "B. 2个\u3001C. 3个",
+                    "B. 或 C.",
+                    "B或C",
+                    "BまたはC",
+                    "B.2个 C.3个",
+                    "B. Iron\nC. Glass",
+                ),
                 *("B. iron\nC. glass", "A. wood B. iron C. glass", "Both", "A cat", ""),
             )
         ),
@@ -124,4 +140,38 @@ def test_one_letter_wins_however_it_is_written(reply):
     ],
 )
 def test_naming_several_letters_or_none_loses(reply):
-    assert [compute_score("any", reply, letter) for letter in "ABC"] == [0, 0, 0]
+    assert [grade(Attempt(reply, letter)) for letter in "ABC"] == [0, 0, 0]
+
+
+@pytest.mark.parametrize("answer", ["AC", "A, C", "C and A", ["A", "C"], ["glass", "wood"], [3, 1]])
+def test_several_options_may_be_right(answer):
+    record = {"options": TEXTS, "answer": answer}
+    assert graded([record], choices="options", first_choice=1)[1] == ["AC"]
+
+
+def test_all_the_right_letters_and_no_other_win():
+    wins = [
+        "AC",
+        "C, A",
+        "(A) and (C)",
+        "a, c",
+        "A\u3001C",
+        "A) wood, C) glass",
+        "Options A and C.",
+    ]
+    loses = ["A", "ABC", "A or C", "A/C", "A) wood or C) glass", "A, not C"]
+    paid = [text for text in wins + loses if grade(Attempt(f"<answer>{text}</answer>", "AC"))]
+    assert paid == wins
+
+
+def test_the_question_says_whose_text_follows_a_letter():
+    question = "Which?\nA. wood\nB. iron\nC. Either A or B"
+    cases = [("C. Either A or B", "C"), ("B. iron", "B"), ("B. wood", "B")]
+    assert [grade(Attempt(reply, truth, question)) for reply, truth in cases] == [1, 1, 0]
+
+
+def test_options_about_the_others_stay_last():
+    records = [{"answer": "All of the above", "wrong": ["None of these", "2", "3"]}] * 20
+    shown, letters = graded(records, distractors="wrong")
+    assert {text.partition("C. ")[2] for text in shown} == {"All of the above\nD. None of these"}
+    assert (set(letters), len(set(shown))) == ({"C"}, 2)

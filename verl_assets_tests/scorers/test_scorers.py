@@ -10,9 +10,6 @@ from verl_assets.recipe.reward import Reward
 from verl_assets.records.batch import Batch, Problems
 from verl_assets.records.table import Records
 from verl_assets.rewards.answers import ground_truths
-from verl_assets.scorers import choice_reward as choice
-from verl_assets.scorers import exact_reward as exact
-from verl_assets.scorers import math_verify_reward as math_verify
 from verl_assets.scorers import scorers
 from verl_assets.scorers.extractors import boxed, extractor, hash_number
 from verl_assets_tests.places import FIXTURES
@@ -58,6 +55,9 @@ def test_number_cases(project):
         ("search_qa", "Paris", {"target": ["Paris"]}),
         ("search_qa", ["---"], "unmatchable_answer"),
         ("choice", "(b)", "B"),
+        ("choice", "C and A", "AC"),
+        ("choice", ["B", "D"], "BD"),
+        ("choice", "NO", "unmatchable_answer"),
         ("choice", "2", "unmatchable_answer"),
         ("code", {"inputs": [], "outputs": []}, "no_tests"),
     ],
@@ -95,37 +95,8 @@ def test_the_quick_path_for_hash_number_equals_the_plain_one(solutions):
     truths = ground_truths(reward, batch, problems).to_pylist()
     quick = [problems[at].reason if at in problems else truth for at, truth in enumerate(truths)]
     assert quick == [
-        outcome(lambda s: reward.rules.normalise(hash_number(s)), s) for s in solutions
+        outcome(lambda s: reward.resolved_scorer.normalise(hash_number(s)), s) for s in solutions
     ]
-
-
-@pytest.mark.parametrize(
-    ("module", "truth", "wins", "loses"),
-    [
-        (
-            exact,
-            "New York",
-            ["New  York", "So.\nAnswer: New York.", r"\boxed{New York}"],
-            ["new york", "New York or Rome", "<think>Answer: New York</think>"],
-        ),
-        (exact, "1.50", ["#### 1.50", "<answer> 1.50 </answer>"], ["1.5", ""]),
-        (
-            choice,
-            "B",
-            ["B", "The answer is (b).", "Answer: B) Paris", r"\boxed{\text{B}}"],
-            ["A", "B or C", "B) or C)", "Both"],
-        ),
-        (
-            math_verify,
-            r"\frac{1}{2}",
-            [r"\boxed{0.5}", r"So $\boxed{\dfrac12}$."],
-            [r"\boxed{2}", "0.5", r"\boxed{}"],
-        ),
-    ],
-)
-def test_shipped_rewards(module, truth, wins, loses):
-    scores = [module.compute_score("any", reply, truth) for reply in wins + loses]
-    assert scores == [1.0] * len(wins) + [0.0] * len(loses)
 
 
 def test_a_choice_may_be_given_by_its_text_or_number(project):

@@ -1,1 +1,1 @@
-"""Comparing two mathematical answers by value, for the `math_verify` scorer."""
+"""Comparing two mathematical answers by value, as the question means them."""

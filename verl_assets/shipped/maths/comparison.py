@@ -8,13 +8,8 @@ from typing import Any
 
 import sympy
 
-from verl_assets.shipped.maths.quantities import (
-    Quantity,
-    same_expression,
-    same_quantity,
-    sample_points,
-    value_at,
-)
+from verl_assets.shipped.maths.quantities import Quantity
+from verl_assets.shipped.maths.question import Question
 from verl_assets.shipped.maths.regions import (
     REVERSED,
     NoRegionError,
@@ -22,39 +17,53 @@ from verl_assets.shipped.maths.regions import (
     same_region,
 )
 from verl_assets.shipped.maths.structure import Answer, Chain, Listing, Named, Ordered, read
+from verl_assets.shipped.maths.values import (
+    same_expression,
+    same_quantity,
+    sample_points,
+    value_at,
+    value_of,
+)
+
+_NAME = r"«?[A-Z]{1,4}»?(?:_\{[^{}]*\})?"
+_RATIO_OF_NAMES = re.compile(rf"{_NAME} ?[:/] ?{_NAME}|\\frac\{{{_NAME}\}}\{{{_NAME}\}}")
 
 
-def same(truth: Answer, given: Answer) -> bool:
+def same(truth: Answer, given: Answer, question: Question) -> bool:
     if is_region(truth) or is_region(given):
         with contextlib.suppress(NoRegionError):
             return same_region(truth, given)
     if _is_working(given):
-        return _is_sound(given) and same(truth, _result(given))
+        return _is_sound(given, question) and same(truth, _result(given), question)
     if _is_working(truth):
-        return any(same(step, given) for step in _results(truth))
+        return any(same(step, given, question) for step in _results(truth))
     if isinstance(truth, Named) or isinstance(given, Named):
-        return _same_named(truth, given)
+        return _same_named(truth, given, question)
     if isinstance(truth, Chain) or isinstance(given, Chain):
-        return _same_chain(truth, given)
+        return _same_chain(truth, given, question)
     if isinstance(truth, Listing) or isinstance(given, Listing):
-        return _same_listing(truth, given)
+        return _same_listing(truth, given, question)
     if isinstance(truth, Ordered) and isinstance(given, Ordered):
-        return _same_ordered(truth, given)
+        return _same_ordered(truth, given, question)
     if isinstance(truth, Quantity) and isinstance(given, Quantity):
-        return same_quantity(truth, given)
+        return same_quantity(truth, given, question)
     return truth == given
 
 
-def _in_order(truths: Sequence[Answer], givens: Sequence[Answer]) -> bool:
-    return len(truths) == len(givens) and all(map(same, truths, givens))
+def _in_order(truths: Sequence[Answer], givens: Sequence[Answer], question: Question) -> bool:
+    return len(truths) == len(givens) and all(
+        same(*pair, question) for pair in zip(truths, givens, strict=True)
+    )
 
 
-def _in_any_order(truths: Sequence[Answer], givens: Sequence[Answer]) -> bool:
+def _in_any_order(truths: Sequence[Answer], givens: Sequence[Answer], question: Question) -> bool:
     if len(truths) != len(givens):
         return False
     left = list(givens)
     for truth in truths:
-        match = truth if truth in left else next((g for g in left if same(truth, g)), None)
+        match = (
+            truth if truth in left else next((g for g in left if same(truth, g, question)), None)
+        )
         if match is None:
             return False
         left.remove(match)
@@ -62,7 +71,7 @@ def _in_any_order(truths: Sequence[Answer], givens: Sequence[Answer]) -> bool:
 
 
 def _formula(answer: Answer) -> Any:
-    return answer.value if isinstance(answer, Quantity) else None
+    return value_of(answer) if isinstance(answer, Quantity) else None
 
 
 def _is_working(answer: Answer) -> bool:
@@ -91,33 +100,39 @@ def is_number(answer: Answer) -> bool:
     return _formula(answer) is not None and bool(_formula(answer).is_number)
 
 
-def _is_sound(chain: Any) -> bool:
+def _is_sound(chain: Any, question: Question) -> bool:
     """`3 = 4` and `3 ≈ 7` name two answers."""
     numbers = [item for item in chain.items if is_number(item)]
     for one, other in itertools.pairwise(numbers):
-        near = abs(one.value - other.value).evalf() <= abs(one.value).evalf() / 20
-        if not (near if r"\approx" in chain.signs else same(other, one)):
+        near = abs(_formula(one) - _formula(other)).evalf() <= abs(_formula(one)).evalf() / 20
+        if not (near if r"\approx" in chain.signs else same(other, one, question)):
             return False
     return True
 
 
-def _same_named(truth: Answer, given: Answer) -> bool:
+def _same_named(truth: Answer, given: Answer, question: Question) -> bool:
     if isinstance(truth, Named) and isinstance(given, Named):
         if _same_name(truth.name, given.name):
-            return same(truth.value, given.value)
-        return _same_chain(_equation(truth), _equation(given))
+            return same(truth.value, given.value, question)
+        return _same_chain(_equation(truth), _equation(given), question)
     named, other = (truth, given) if isinstance(truth, Named) else (given, truth)
     assert isinstance(named, Named)
+    if isinstance(named.value, Listing) and named.value.items[1:] and isinstance(other, Ordered):
+        return False  # two values of one variable are no point, and no interval
     if isinstance(other, Chain) and other.signs == ("=",):
         plain: Answer = _equation(named)
     elif isinstance(other, Listing) and _names(other) and isinstance(named.value, Ordered):
         names = re.split(r",(?![^(]*\))", named.name[1:-1])
         if len(names) != len(named.value.items):
-            return same(named.value, other) if named is truth else same(other, named.value)
+            return (
+                same(named.value, other, question)
+                if named is truth
+                else same(other, named.value, question)
+            )
         plain = Listing(tuple(map(Named, names, named.value.items)), ",")
     else:
         plain = named.value
-    return same(plain, given) if named is truth else same(truth, plain)
+    return same(plain, given, question) if named is truth else same(truth, plain, question)
 
 
 def _same_name(one: str, other: str) -> bool:
@@ -153,23 +168,35 @@ def _by_position(listing: Listing) -> list[Answer]:
     return list(listing.items)
 
 
-def _same_listing(truth: Answer, given: Answer) -> bool:
+def _same_listing(truth: Answer, given: Answer, question: Question) -> bool:
     if isinstance(truth, Listing) and isinstance(given, Listing):
         if _names(truth) and not _names(given):
-            return given.joint != "or" and _in_order(truth.items, given.items)
+            return given.joint != "or" and _in_order(truth.items, given.items, question)
         wanted, found = _nouns(truth), _nouns(given)
         if wanted and wanted.keys() == found.keys():  # 12 boys and 8 girls
-            return all(same(item, found[noun]) for noun, item in wanted.items())
-        return _in_any_order(truth.items, given.items)
+            return all(same(item, found[noun], question) for noun, item in wanted.items())
+        if _keeps_order(truth, question) and not _names(truth):
+            return given.joint != "or" and _in_order(truth.items, _by_position(given), question)
+        return _in_any_order(truth.items, given.items, question)
     listing, other = (truth, given) if isinstance(truth, Listing) else (given, truth)
     assert isinstance(listing, Listing)
     if len(listing.items) == 1:
         ours, theirs = list(listing.items), [other]
-    elif isinstance(other, Ordered) and listing.joint in (",", "and") and _is_tuple(other):
+    elif isinstance(other, Ordered) and listing.joint in (",", ";", "and") and _is_tuple(other):
         ours, theirs = _by_position(listing), list(other.items)
     else:
         return False
-    return _in_order(ours, theirs) if listing is truth else _in_order(theirs, ours)
+    return (
+        _in_order(ours, theirs, question) if listing is truth else _in_order(theirs, ours, question)
+    )
+
+
+def _keeps_order(truth: Listing, question: Question) -> bool:
+    """Parts divided by `;` answer one blank each. A set, or a list of points, has no order."""
+    are_values = all(isinstance(item, Quantity) for item in truth.items)
+    return truth.joint == ";" or (
+        truth.joint in (",", "and") and are_values and question.asks_for_order
+    )
 
 
 def _is_tuple(answer: Ordered) -> bool:
@@ -178,7 +205,7 @@ def _is_tuple(answer: Ordered) -> bool:
     )
 
 
-def _same_ordered(truth: Ordered, given: Ordered) -> bool:
+def _same_ordered(truth: Ordered, given: Ordered, question: Question) -> bool:
     kinds = {truth.brackets, given.brackets}
     if kinds == {"ratio"} and len(truth.items) == len(given.items):
         ours, theirs = list(map(_formula, truth.items)), list(map(_formula, given.items))
@@ -186,7 +213,7 @@ def _same_ordered(truth: Ordered, given: Ordered) -> bool:
             pairs = zip(ours, theirs, strict=True)
             return all(same_expression(a * theirs[0], b * ours[0]) for a, b in pairs)
     alike = len(kinds) == 1 or kinds == {"vector", "[]"} or (_is_tuple(truth) and _is_tuple(given))
-    return alike and _in_order(truth.items, given.items)
+    return alike and _in_order(truth.items, given.items, question)
 
 
 def _ascending(chain: Chain) -> Chain:
@@ -195,23 +222,30 @@ def _ascending(chain: Chain) -> Chain:
     return Chain(chain.items[::-1], tuple(REVERSED[sign] for sign in reversed(chain.signs)))
 
 
-def _same_chain(truth: Answer, given: Answer) -> bool:
+def _same_chain(truth: Answer, given: Answer, question: Question) -> bool:
     if isinstance(truth, Chain) and isinstance(given, Chain):
         truth, given = _ascending(truth), _ascending(given)
         if truth.signs != given.signs:
             return False
         if set(truth.signs) == {r"\cup"}:
-            return _in_any_order(truth.items, given.items)
-        return _in_order(truth.items, given.items) or _same_relation(truth, given)
+            return _in_any_order(truth.items, given.items, question)
+        return _in_order(truth.items, given.items, question) or _same_relation(truth, given)
     if isinstance(given, Chain) and given.signs == ("=",) and isinstance(given.items[0], Quantity):
         # `a + b = 5` gives the sum. `2x = 5` is an equation that is not yet solved.
         plain = not re.search(r"(?<![\w{])\d", given.items[0].text)
-        return plain and same(truth, given.items[1])
+        return plain and same(truth, given.items[1], question)
     if isinstance(truth, Chain) and truth.signs == ("=",):
-        return _solves_for_y(truth, _formula(given))
+        return _solves_for_y(truth, _formula(given)) or (
+            _names_a_ratio(truth.items[0]) and same(truth.items[1], given, question)
+        )
     if isinstance(truth, Chain) and isinstance(given, Listing) and len(truth.items) > 2:
-        return set(truth.signs) in ({"<"}, {">"}) and _in_order(truth.items, given.items)
+        return set(truth.signs) in ({"<"}, {">"}) and _in_order(truth.items, given.items, question)
     return False
+
+
+def _names_a_ratio(side: Answer) -> bool:
+    """The left side of `AB:CD = 7:32` says what was asked for, and is no part of the answer."""
+    return isinstance(side, Quantity) and bool(_RATIO_OF_NAMES.fullmatch(side.text))
 
 
 def _difference(chain: Chain) -> Any:

@@ -2,15 +2,14 @@
 
 import itertools
 import re
-from collections.abc import Iterator
 
 from verl_assets.shipped.maths.comparison import is_number, same
+from verl_assets.shipped.maths.copies import is_unevaluated
 from verl_assets.shipped.maths.quantities import wording
+from verl_assets.shipped.maths.question import Question
 from verl_assets.shipped.maths.spelling import tidy
-from verl_assets.shipped.maths.structure import Answer, read
+from verl_assets.shipped.maths.structure import read, readings
 
-_THOUSANDS = re.compile(r"(?<![\d.])(?<!\d,)[1-9]\d{0,2}(?:,\d{3})+(?!,?\d)")
-_DECIMAL_COMMA = re.compile(r"-?(?:0,\d+|\d+,\d\d?)")
 _DOMAIN_WORDS = (
     "for|where|with|all|any|every|each|some|is|are|an?|and|arbitrary|positive|non|negative|"
     "nonnegative|real|reals|integers?|natural|numbers?|constants?|in"
@@ -25,8 +24,13 @@ _OPTION = re.compile(r"\(? ?«?([A-E])»? ?\)[ :]*(.+)")
 _VARIABLE = re.compile(r"\\[A-Za-z]+|«\w+»|([A-Za-z])")
 
 
-def equivalent(ground_truth: str, answer: str) -> bool:
+def equivalent(ground_truth: str, answer: str, question: Question) -> bool:
+    """Tells whether the answer has the ground truth's value, and is worked out."""
     truth, given = tidy(ground_truth), tidy(answer)
+    return not is_unevaluated(given, truth, question) and _same_value(truth, given, question)
+
+
+def _same_value(truth: str, given: str, question: Question) -> bool:
     if wording(truth) == wording(given):
         return bool(wording(truth))
     (truth_letter, truth), (given_letter, given) = _without_letter(truth), _without_letter(given)
@@ -39,8 +43,9 @@ def equivalent(ground_truth: str, answer: str) -> bool:
     if truth_domain and given_domain and _numbers(truth_domain) != _numbers(given_domain):
         return False
     spellings = [given, *_renamed(truth, given, given_domain)]
-    pairs = itertools.product(_readings(truth), (r for s in spellings for r in _readings(s)))
-    return any(same(wanted, found) for wanted, found in pairs)
+    answers = (reading for text in spellings for reading in readings(text, question))
+    pairs = itertools.product(readings(truth, question), answers)
+    return any(same(wanted, found, question) for wanted, found in pairs)
 
 
 def _without_letter(text: str) -> tuple[str, str]:
@@ -73,15 +78,3 @@ def _renamed(truth: str, given: str, domain: str) -> list[str]:
 
     pairs = itertools.product(sorted((theirs - ours) & free), sorted(ours - theirs))
     return [rename(old, new) for old, new in itertools.islice(pairs, 12)]
-
-
-def _readings(text: str) -> Iterator[Answer]:
-    """`100,200` may be one number or two, and so may `2,5`."""
-    if _DECIMAL_COMMA.fullmatch(text):
-        yield read(text.replace(",", "."))
-    joined = _THOUSANDS.sub(lambda match: match[0].replace(",", ""), text)
-    if joined != text and ("," in joined or not re.search(r"[(\[{][^(]*,", text) or "frac" in text):
-        yield read(joined)
-        if re.search(r"\d,0\d\d", text):
-            return
-    yield read(text)

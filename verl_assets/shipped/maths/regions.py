@@ -6,7 +6,7 @@ from typing import Any
 
 import sympy
 
-from verl_assets.shipped.maths.quantities import Quantity, same_expression
+from verl_assets.shipped.maths.quantities import Quantity
 from verl_assets.shipped.maths.structure import (
     Answer,
     Chain,
@@ -15,6 +15,7 @@ from verl_assets.shipped.maths.structure import (
     Ordered,
     SetBuilder,
 )
+from verl_assets.shipped.maths.values import same_expression, value_of
 
 REVERSED = {"<": ">", ">": "<", r"\le": r"\ge", r"\ge": r"\le", r"\ne": r"\ne", "=": "="}
 _OPERATIONS = {
@@ -95,7 +96,7 @@ def _region(answer: Answer, variables: set[str]) -> Any:
         steps = zip(answer.signs, parts[1:], strict=True)
         return functools.reduce(lambda to, step: _OPERATIONS[step[0]](to, step[1]), steps, parts[0])
     # `x > 0, x ≠ 1` means both, and `x < 0, x > 1` either.
-    common = sympy.Intersection(*parts) if parts and answer.joint in (",", "and") else None
+    common = sympy.Intersection(*parts) if parts and answer.joint in (",", ";", "and") else None
     return sympy.Union(*parts) if common is None or common.is_empty else common
 
 
@@ -107,14 +108,27 @@ def _interval(low: Any, high: Any, left_open: bool, right_open: bool) -> Any:
 
 
 def _end(answer: Answer) -> Any:
-    if not isinstance(answer, Quantity) or answer.value is None:
+    if not isinstance(answer, Quantity) or (value := value_of(answer)) is None:
         raise NoRegionError
-    return answer.value
+    return value
+
+
+def _around(inside: Any, sign: str, radius: Any, variables: set[str]) -> Any:
+    """`|x| > 1` or `|x - 2| ≤ 3`."""
+    offset, variable = inside.as_coeff_Add()
+    if not variable.is_Symbol or sign not in ("<", ">", r"\le", r"\ge"):
+        raise NoRegionError
+    variables.add(variable.name.lower())
+    is_open = sign in ("<", r"\ge")
+    near = _interval(-offset - radius, -offset + radius, is_open, is_open)
+    return near if sign in ("<", r"\le") else _LINE - near
 
 
 def _solved(chain: Chain, variables: set[str]) -> Any:
     """`x > 1`, `1 < x` or `1 < x ≤ 2`."""
     terms, signs = list(map(_end, chain.items)), list(chain.signs)
+    if len(terms) == 2 and isinstance(terms[0], sympy.Abs) and terms[1].is_positive:
+        return _around(terms[0].args[0], signs[0], terms[1], variables)
     if not set(signs) <= REVERSED.keys() - {"="} or len(terms) > 3:
         raise NoRegionError
     if signs[0] in (">", r"\ge") if len(terms) == 3 else not terms[0].is_Symbol:

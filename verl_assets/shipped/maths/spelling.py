@@ -102,14 +102,14 @@ _TEXT = re.compile(rf"\\(?:text(?:bf|it|rm|normal|sf|tt)?|mbox|mathrm|operatorna
 _STYLE = re.compile(rf"\\(?:math(?:bf|it|sf|cal)|boldsymbol|bm|underline|boxed){_BRACED}")
 _SYSTEM = re.compile(r"\\begin\{cases\}((?:[^&]|&\s*=)*?)\\end\{cases\}")
 _WORD = re.compile(r"(?<![\\«^_A-Za-z])(?<!\\begin\{)(?<!\\end\{)[^\W\d_]+(?![^\W\d_]|»)")
-_SHORT = "or if is in of to no on at be all any for not am pm st nd rd th"
-_SHORT_UNITS = "cm mm km kg mg ml ft lb oz hr hrs mph sq"
+_SHORT = "or if is in of to no on at be all any for not am pm st nd rd th per pct"
+_SHORT_UNITS = "cm mm km kg mg ml ft lb oz hr hrs kgs lbs day mph kph sq"
 _SHORT_WORDS = frozenset(f"{_SHORT} {_SHORT_UNITS}".split())
 _COUNTING = (
     "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen "
     "sixteen seventeen eighteen nineteen twenty"
 )
-_NUMBER_WORDS = {f"«{word}»": str(number) for number, word in enumerate(_COUNTING.split())}
+NUMBER_WORDS = {word: str(number) for number, word in enumerate(_COUNTING.split())}
 _GROUP = rf"\{{{_IN_BRACES}\}}"
 _TOKEN = r"(\\sqrt\{\w+\}|\\[A-Za-z]+|[0-9A-Za-z])"
 _PARENTHESES = r"\(((?:[^()]|\([^()]*\))*)\)"
@@ -117,7 +117,10 @@ _PARENTHESES = r"\(((?:[^()]|\([^()]*\))*)\)"
 _LAYOUT = (
     (r"<sup>(.*?)</sup>", r"^{\1}"),
     (r"<sub>(.*?)</sub>", r"_{\1}"),
-    (r"^\s*\*\*(.+)\*\*\s*$", r"\1"),
+    (r"^\s*\*\*((?:(?!\*\*).)+)\*\*(?![\d(])", r"\1"),
+    (r"^\s*\*\*|\*\*[\s.]*$|`", ""),
+    (r"^\s*\\?\$\s*([\d.,]*\d)[\s.]*$", r"\1 dollars"),
+    (r"\\quad(?=[a-z])", " "),
     (r"\\(?:left|right)\.", ""),
     (r"(?<=\d)(?:\{,\}|,\\!\s*|\\,|\\ | )(?=\d{3}(?![\d/]))", ""),
     (r"(?<=\d)\{,\}(?=\d)", "."),
@@ -167,7 +170,7 @@ _NOTATION = (
     (r"(?<![\d.^_])(\d+) +(\d+)/(\d+)", r"\1\\frac{\2}{\3}"),
     (r"(?<![\w»])\.(?=\d|\\overline)", "0."),
     (r"(?<![\d.])(\d+\.\d*?)(\d{1,6}?)\2{2,}\s*\\dots", r"\1\\overline{\2}"),
-    (r"\s*«(?i:percent|per» «cent)»", "%"),
+    (r"\s*«(?i:percent|percentage|pct|per» «cent)»", "%"),
     (r"\s*«(?i:degrees?|deg)»", "°"),
     (r"\.\s*(?=[)\]])", ""),
     (r"\s+", " "),
@@ -190,7 +193,7 @@ def tidy(answer: str) -> str:
     for pattern, replacement in _NOTATION:
         text = re.sub(pattern, replacement, text)
     text = text.strip(" .,;")
-    return _NUMBER_WORDS.get(text.lower(), text)
+    return NUMBER_WORDS.get(text.lower().strip("«»"), text) if text[:1] == "«" else text
 
 
 def _equations(system: re.Match[str]) -> str:

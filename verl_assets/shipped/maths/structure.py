@@ -2,11 +2,15 @@
 
 import itertools
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from verl_assets.shipped.maths.quantities import Quantity, quantity
+from verl_assets.shipped.maths.question import Question
 
 _BRACKET = re.compile(r"(?P<open>\\begin|[(\[{])|(?P<close>\\end|[)\]}])")
+_THOUSANDS = re.compile(r"(?<![\d.])(?<!\d,)[1-9]\d{0,2}(?:,\d{3})+(?!,?\d)")
+_DECIMAL_COMMA = re.compile(r"-?(?:0,\d+|\d+,\d\d?)")
 _SEPARATOR = r",? ?«(?:or|and)»|[,;]"
 _RELATION = r"=|<|>|\\(?:le|ge|ne|in|approx)(?![A-Za-z])"
 _SET_OPERATOR = r"\\(?:cup|cap|setminus)(?![A-Za-z])|(?:(?<=\\\})|(?<=\{R\})|(?<=R)) ?-(?= ?\\\{)"
@@ -28,7 +32,7 @@ _EMPTY = re.compile(
 
 @dataclass(frozen=True)
 class Listing:
-    """Answers in any order. `joint` is `or`, `and`, `,`, or `set` for braces."""
+    """Several answers. `joint` is `or`, `and`, `,`, `;`, or `set` for braces."""
 
     items: tuple["Answer", ...]
     joint: str
@@ -64,6 +68,18 @@ class SetBuilder:
 Answer = Quantity | Listing | Ordered | Chain | Named | SetBuilder
 
 
+def readings(text: str, question: Question) -> Iterator[Answer]:
+    """Yields each way to read tidied text: `100,200` may be one number or two, and so may `2,5`."""
+    if _DECIMAL_COMMA.fullmatch(text) and not question.may_have_several_answers:
+        yield read(text.replace(",", "."))
+    joined = _THOUSANDS.sub(lambda match: match[0].replace(",", ""), text)
+    if joined != text and ("," in joined or not re.search(r"[(\[{][^(]*,", text) or "frac" in text):
+        yield read(joined)
+        if re.search(r"\d,0\d\d", text):
+            return
+    yield read(text)
+
+
 def read(text: str) -> Answer:
     text = text.strip(" .")
     if (lead_in := _LEAD_IN.match(text)) and lead_in.end() < len(text):
@@ -73,7 +89,7 @@ def read(text: str) -> Answer:
     parts, separators = split_outside_brackets(text, _SEPARATOR)
     if separators or (_signs(text) and not _is_set(text)):
         items = [read(signed) for part in parts if part for signed in _with_each_sign(part)]
-        joint = next((word for word in ("or", "and") if word in "".join(separators)), ",")
+        joint = next((word for word in ("or", "and", ";") if word in "".join(separators)), ",")
         return _listing(items, joint)
     if label := _LABEL.match(text):
         return read(text[label.end() :])
