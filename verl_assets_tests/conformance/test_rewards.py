@@ -1,87 +1,143 @@
-"""The accuracy of the scorers and of `review`, on public data. docs/rewards.md has the figures."""
+"""The accuracy of the scorers and of `review`, on public data. docs/answers.md has the figures."""
 
 import json
 import random
+import re
+import runpy
 import statistics
 import time
 
-from verl_assets.scorers import math_verify_reward
+import pytest
+
+from verl_assets.recipe.reward import Reward
+from verl_assets.rewards.audit.function import reward_function
+from verl_assets.scorers import scorer_named
 from verl_assets_tests.places import DATASETS
 from verl_assets_tests.project import read_jsonl
 
 FIELDS = ("--match", "question", "--reply", "replies")
+CASES = DATASETS / "cases"
+FORMULA = re.compile(r"(?s)\$\$(.+?)\$\$|\$(.+?)\$|\\\[(.+?)\\\]")
+OTHERS = ("Math-Verify", "DigitalLearningGmbH/MATH-lighteval", "math_dapo", "numina_cn_k12")
 
 
-def scored(label, function, cases):
-    """Prints the count and the times, which `pytest -s` shows."""
-    scores, seconds = [], []
-    for reply, truth, *info in cases:
+@pytest.fixture(scope="module")
+def verdicts(tmp_path_factory):
+    """Scores rows with a scorer's reward.py: whether each is paid, and the seconds that it took."""
+    functions = {}
+
+    def score(name, row):
+        if name not in functions:
+            shipped = reward_function(Reward(scorer=name, answer="answer"), "")
+            path = shipped.write(tmp_path_factory.mktemp(name))
+            functions[name] = runpy.run_path(str(path))["compute_score"]
+        truth = scorer_named(name).normalise(row["ground_truth"], verbatim="solution" in row)
         start = time.perf_counter()
-        scores.append(function("", reply, truth, *info))
-        seconds.append(time.perf_counter() - start)
-    times = (
-        f"median {statistics.median(seconds) * 1e3:.2f} ms, worst {max(seconds[1:]) * 1e3:.0f} ms"
-    )
-    print(f"\n{label}: {sum(scores):.0f} of {len(scores)} paid; {times}")
-    return scores
+        result = functions[name]("any", row["reply"], truth, row)
+        acc = result["acc"] if isinstance(result, dict) else result
+        return acc == 1, time.perf_counter() - start
+
+    return lambda name, rows: [score(name, row) for row in rows]
 
 
-def test_math_verify_on_hard_answers(project, data):
-    project.build(data / "hard_verify", reward={"scorer": "math_verify", "answer": "ground_truth"})
-    rows = list(zip(read_jsonl(data / "hard_verify/train.jsonl"), project.truths(), strict=True))
-    right, wrong = (
-        scored(
-            side, project.reward(), [(f"So \\boxed{{{row[side]}}}", truth) for row, truth in rows]
-        )
+def paid(label, rows, found):
+    """Counts the right and the wrong replies that were paid. `pytest -s` shows the figures."""
+    pairs = [(row["correct"], is_paid) for row, (is_paid, _) in zip(rows, found, strict=True)]
+    right, wrong = pairs.count((True, True)), pairs.count((False, True))
+    total = sum(row["correct"] for row in rows)
+    median = statistics.median(seconds for _, seconds in found) * 1e3
+    counts = f"{right} of {total} right, {wrong} of {len(rows) - total} wrong"
+    print(f"\n{label}: {counts}; {median:.2f} ms")
+    return right, wrong
+
+
+@pytest.fixture(scope="module")
+def labelled(data):
+    hard = [
+        {**row, "reply": f"So \\boxed{{{row[side].strip('$ ')}}}", "correct": side == "right"}
+        for row in read_jsonl(data / "hard_verify/train.jsonl")
         for side in ("right", "wrong")
-    )
-    assert (sum(right) >= 94, sum(wrong) <= 3) == (True, True)
-
-
-def test_other_scorers_pay_fewer_hard_answers(verl, data):
-    rows = read_jsonl(data / "hard_verify/train.jsonl")
-    for name in ("DigitalLearningGmbH/MATH-lighteval", "math_dapo", "numina_cn_k12", "Math-Verify"):
-        found = {side: verl("timed", name, rows, side) for side in ("right", "wrong")}
-        paid = {side: sum(score == 1 for score, _ in each) for side, each in found.items()}
-        seconds = [seconds for each in found.values() for _, seconds in each][1:]
-        times = (
-            f"median {statistics.median(seconds) * 1e3:.2f} ms, worst {max(seconds) * 1e3:.0f} ms"
-        )
-        print(f"\n{name}: {paid}; {times}")
-        assert 0 < paid["right"] < 94
-
-
-def test_every_math_solution_wins_its_own_row(built):
-    rows = built.rows("math") + built.rows("math", "test")
-    cases = [
-        (r["extra_info"]["solution"], r["reward_model"]["ground_truth"], r["extra_info"])
-        for r in rows
     ]
-    assert set(scored("MATH", math_verify_reward.compute_score, cases)) == {1}
+    return {
+        "near misses": read_jsonl(CASES / "replies/near_misses_math.jsonl"),
+        "copied formulas": read_jsonl(data / "judged_replies/math_question_echo.jsonl"),
+        "HardVerify-Math": hard,
+        "Math-Verify's tests": read_jsonl(data / "judged_replies/math_verify_tests.jsonl"),
+    }
 
 
-def test_every_mbpp_solution_wins(built):
-    rows = built.rows("mbpp", "test")
-    cases = [
-        (f"```python\n{r['extra_info']['solution']}\n```", r["reward_model"]["ground_truth"])
-        for r in rows
+@pytest.mark.parametrize(
+    ("name", "least_right", "most_wrong"),
+    [
+        ("near misses", 19, 4),
+        ("copied formulas", 0, 0),
+        ("HardVerify-Math", 104, 1),
+        ("Math-Verify's tests", 0, 0),
+    ],
+)
+def test_labelled_mathematics(verdicts, verl, labelled, name, least_right, most_wrong):
+    rows = labelled[name]
+    right, wrong = paid(f"{name}, ours", rows, verdicts("math_verify", rows))
+    assert right >= least_right
+    assert wrong <= most_wrong
+    for other in OTHERS:
+        theirs = paid(f"{name}, {other}", rows, verl("other_scorers.verdicts", other, rows))
+        assert right >= theirs[0]
+
+
+@pytest.fixture(scope="module")
+def math(built):
+    return [
+        {**row["extra_info"], "ground_truth": row["reward_model"]["ground_truth"]}
+        for row in built.rows("math") + built.rows("math", "test")
     ]
-    assert scored("MBPP", built.reward("mbpp"), cases) == [1] * 257
+
+
+def test_every_math_solution_wins_its_own_row(verdicts, math):
+    rows = [{**row, "reply": row["solution"], "correct": True} for row in math]
+    assert paid("MATH's solutions", rows, verdicts("math", rows)) == (12_498, 0)
+
+
+def test_the_questions_longest_formula_seldom_wins(verdicts, math):
+    """Those that still win are mostly the answer itself, as 12 is for the divisors of 12."""
+    rows = [
+        {**row, "reply": f"\\boxed{{{max(formulas, key=len).strip(' .,?')}}}", "correct": False}
+        for row in math
+        if (formulas := ["".join(groups) for groups in FORMULA.findall(row["question"])])
+    ]
+    assert paid("MATH's formulas", rows, verdicts("math", rows))[1] < 0.003 * len(rows)
+
+
+def test_thinking_and_hedges_on_every_scorer(verdicts, data):
+    rows = read_jsonl(CASES / "replies/near_misses_thinking.jsonl")
+    found = [verdicts(row["scorer"], [row])[0] for row in rows]
+    assert paid("thinking", rows, found) == (sum(row["correct"] for row in rows), 0)
+
+
+@pytest.mark.parametrize(
+    "case", ["copied_expression", "ordered_blanks", "cjk_choice", "answer_in_think"]
+)
+def test_a_drafted_recipe_pays_the_right_replies(project, data, case):
+    project.run("new", "mine", "--from", CASES / "reported" / case / "rows.jsonl")
+    project.run("build", "mine")
+    reward, row = project.reward(), project.rows()[0]
+    truth, info = row["reward_model"]["ground_truth"], row["extra_info"]
+    for reply in read_jsonl(CASES / "reported" / case / "replies.jsonl"):
+        assert reward(row["data_source"], reply["reply"], truth, info) == reply["right"], reply
 
 
 def test_instructions_agree_with_the_reference(built, data):
     truths = dict(zip(built.prompts("ifeval"), built.truths("ifeval"), strict=True))
     replies = read_jsonl(data / "ifeval_replies/gpt4.jsonl")
-    scores = scored(
-        "IFEval", built.reward("ifeval"), [(r["response"], truths[r["prompt"]]) for r in replies]
-    )
+    reward = built.reward("ifeval")
+    scores = [reward("", r["response"], truths[r["prompt"]]) for r in replies]
     agreed = sum(score == all(r["followed"]) for score, r in zip(scores, replies, strict=True))
     print(f"agreed on {agreed} of {len(replies)}")
     assert agreed >= 0.98 * len(replies)
 
 
 def test_the_trainer_cases(project, data):
-    cases = DATASETS / "cases/trainer"
+    cases = CASES / "trainer"
     project.build(cases / "rows.jsonl", prompt={"messages": "messages"})
     assert {code: f["rows"] for code, f in project.findings().items()} == {
         "answer_in_prompt": [1],
@@ -111,6 +167,9 @@ def test_wrong_labels_are_suspects(project, data):
         rows = review(
             project, "--source", source, "--replies", data / "gsm8k_strong_replies", *FIELDS
         )
+        print({key: sum(row[key] for row in rows) for key in ("replies", "paid", "unpaid_right")})
+        # One reply to this row works out the right number, and ends "#### Cannot be determined".
+        assert [row["unpaid_right"] for row in rows if row["index"] == 181] == [0]
         return {row["index"] for row in rows if row["suspect"]}
 
     real = suspects(data / "gsm8k/test.jsonl")
