@@ -14,11 +14,10 @@ from verl_assets.export.job import job_of
 from verl_assets.export.kept_source import copy_kept
 from verl_assets.export.provenance import input_hashes, write_provenance
 from verl_assets.export.rows import Written
+from verl_assets.export.shipping import ship_code
 from verl_assets.formats.base import OPTIONAL, format_for
 from verl_assets.manifest.model import (
     DATASET,
-    REWARD,
-    TOOLS,
     AuditCounts,
     File,
     Ledger,
@@ -53,14 +52,7 @@ def describe(
 ) -> Manifest:
     """Also writes the files that go with the rows: the trainer's code, and any kept source."""
     recipe, function, tallies = build.recipe, build.reward_function, written.tallies
-    if (
-        function
-        and recipe.kind == "rl"
-        and _ships_reward(build, list(tallies.profile.data_sources))
-    ):
-        (folder / REWARD).write_text(function.source, encoding="utf-8")
-    if build.toolbox.tools:
-        (folder / TOOLS).write_text(build.toolbox.source, encoding="utf-8")
+    shipping = ship_code(build, folder, tallies.profile)
     if recipe.kind != "preference" and tallies.survey.columns & _NEED_OUR_DATASET:
         (folder / DATASET).write_text(shipped(_DATASETS), encoding="utf-8")
     files = dict(written.files)
@@ -92,6 +84,8 @@ def describe(
         labels=decision_counts(rows),
         data_sources=dict(tallies.profile.data_sources),
         reward=_reward(build, written),
+        routes=shipping.routes,
+        side_files=shipping.side_files,
         audit=_audit(build, rows),
         review=rows.summary.review,
         findings=[finding.listed() for finding in errors_first(written.findings.values())],
@@ -103,7 +97,7 @@ def describe(
         ),
         verl=job.verl,
         needs=[Need(*need) for need in job.needs.items()],
-        notes=[*build.snapshot.notes, *rows.notes, *notes, *job.notes],
+        notes=[*build.snapshot.notes, *rows.notes, *notes, *shipping.notes, *job.notes],
     )
     if manifest.trial:
         manifest.notes.insert(0, _TRIAL.format(build.limit))
@@ -132,13 +126,6 @@ def add_provenance(manifest: Manifest, build: Build, rows: Dataset, folder: Path
 
 def _measured(file: Path, split: str | None = None, rows: int | None = None) -> File:
     return File(split=split, rows=rows, bytes=file.stat().st_size, sha256=file_sha256(file))
-
-
-def _ships_reward(build: Build, data_sources: list[str]) -> bool:
-    reward, function = build.recipe.reward, build.reward_function
-    # verl's own routing would fail right programs in a sandbox: see `delegate`.
-    is_verls = function and function.is_verls and not (reward and reward.rules.runs_code)
-    return not (reward and is_verls and all(map(reward.rules.routes, data_sources)))
 
 
 def _repeats(
