@@ -3,7 +3,7 @@
 from verl_assets.cli.summary import finding_line
 from verl_assets.cli.terminal import say
 from verl_assets.execution.preview import preview
-from verl_assets.export.report import conversation
+from verl_assets.export.row_view import pieces_of
 from verl_assets.manifest.model import AuditCounts
 from verl_assets.records.values import shorten, to_json
 from verl_assets.stages.build import Build
@@ -16,9 +16,10 @@ def show_preview(build: Build, rows: int, source: str | None = None) -> None:
     split, entries = result.split, result.set_aside
     for row in (row for table in result.tables for row in table.to_pylist()):
         say(f"{split} row {row['extra_info']['index']}", bold=True)
-        pieces = [*conversation(row), ("data_source", row.get("data_source"))]
+        pieces = [(piece.title, piece.text) for piece in pieces_of(row)]
         sizes = [f"{len(image['bytes']):,} bytes" for image in row.get("images") or ()]
         pieces += [
+            ("data_source", row.get("data_source")),
             ("images", ", ".join(sizes)),
             *((name, to_json(row[name])) for name in ("videos", "audios") if name in row),
             ("extra_info", to_json(shorten(row["extra_info"], 80))),
