@@ -76,7 +76,7 @@ $(BIN)/uv:
 # configured to take these large wheels from a local folder.
 $(TRAINER)/.ready: $(TESTS)/conformance/trainer-requirements.txt | $(BIN)/uv
 	$(PYTHON) -m venv $(TRAINER)
-	$(TRAINER)/bin/pip install --quiet --no-compile --constraint $< torch torchvision
+	$(TRAINER)/bin/pip install --quiet --constraint $< torch torchvision
 	$(INSTALL) --python $(TRAINER) --requirement $<
 	$(TRAINER)/bin/hf download --quiet $(MODEL) config.json generation_config.json model.safetensors \
 		tokenizer.json tokenizer_config.json --local-dir $(TRAINER)/model
