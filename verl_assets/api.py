@@ -37,6 +37,7 @@ def build(
     engine: str = "local",
     force: bool = False,
     recompute: bool = False,
+    resample: bool = False,
 ) -> Export:
     """Build, check and publish a recipe, as `verl-assets build` does.
 
@@ -48,6 +49,10 @@ def build(
     loaded = _load(recipe, name, source, replace(settings, model=model or settings.model))
     loaded = replace(loaded.with_engine(engine), force=force, recompute=recompute)
     loaded = loaded.overridden(source=source, limit=_positive("limit", limit))
+    if resample:
+        from verl_assets.stages.sampled import sample_again
+
+        sample_again(loaded)
     for needed in runner.upstream_builds(loaded):
         runner.run(needed)
     return Export(runner.run(loaded).exports[0].manifest)

@@ -15,7 +15,13 @@ from verl_assets.stages.build import Build
 
 
 def build_recipes(
-    recipes: Sequence[str], settings: Settings, *, source: str | None, limit: int | None, **how: Any
+    recipes: Sequence[str],
+    settings: Settings,
+    *,
+    source: str | None,
+    limit: int | None,
+    resample: bool,
+    **how: Any,
 ) -> None:
     """One that fails stops only those that read it."""
     if len(recipes) > 1 and (how["folder"] or how["also"]):
@@ -23,6 +29,11 @@ def build_recipes(
     loaded = [replace(Build.load(recipe, settings), **how) for recipe in recipes]
     _refuse_namesakes(loaded)
     asked = {build.name: build.overridden(source=source, limit=limit) for build in loaded}
+    if resample:
+        from verl_assets.stages.sampled import sample_again
+
+        for build in asked.values():
+            sample_again(build)
     ordered: dict[str, Build] = {}
     for build in asked.values():
         for needed in (*runner.upstream_builds(build), build):

@@ -23,6 +23,9 @@ from verl_assets.cli.commands.options import FOLDER, MODEL, OUT, SOURCE, setting
 )
 @click.option("--force", is_flag=True, help="Replace files that verl-assets did not write.")
 @click.option("--recompute", is_flag=True, help="Compute every stage again, ignoring the cache.")
+@click.option(
+    "--resample", is_flag=True, help="Ask replies.endpoint again, as for a new checkpoint."
+)
 @MODEL
 def build(recipes: tuple[str, ...], out: str | None, model: str | None, **options: Any) -> None:
     """Build, check and publish recipes."""
