@@ -119,9 +119,11 @@ def _prove(build: Build, folder: Path, samples: list[dict[str, Any]]) -> list[st
         raise _stays_behind("The reward or a tool", found["outside"][0])
     if found["missing"]:
         raise _stays_behind("The reward or a tool", found["missing"][0].removeprefix(f"{folder}/"))
+    texts = "\n".join(text for code in (*own, *tools) for _, text in code.sources)
     return [
-        f"The shipped code could not be tried here, so it may open files that it lacks: {reason}"
-        for reason in map(redact, found["unloaded"][:1])
+        "The shipped code could not be tried here, so it may open files that it lacks: "
+        + redact(reason, code=texts)
+        for reason in found["unloaded"][:1]
     ]
 
 

@@ -143,7 +143,7 @@ def _part_read(strings: list[str]) -> str:
     """A function that looks for the tags of thinking or of tools must get to see them."""
     if any(re.search(r"tool_(?:call|response)", text) for text in strings):
         return "transcript"
-    return "last_turn" if any("think>" in text for text in strings) else "final"
+    return "last_turn" if any(re.search(r"</?think|think>", text) for text in strings) else "final"
 
 
 def _mapping(expressions: Mapping[str, str]) -> str:

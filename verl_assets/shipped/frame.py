@@ -45,7 +45,8 @@ class Frame:
         if not (self.terms or self.second_opinion):
             return result
         score, acc = score_of(result), accuracy(result, self.full_reward)
-        if self.second_opinion and acc < 1 and self.second_opinion(call):
+        judge = self.second_opinion if settings.get("second_opinion", True) else None
+        if judge and acc < 1 and judge(call):
             score, acc = self.full_reward, 1.0
         values = {name: term(call) for name, (_, term) in self.terms.items()}
         score += sum(weight * values[name] for name, (weight, _) in self.terms.items())

@@ -26,12 +26,14 @@ def reached(text: str, names: Iterable[str]) -> str:
 
 
 def _is_needed(node: ast.stmt, wanted: set[str]) -> bool:
-    """A statement that defines nothing is there for its effect, so it always is."""
+    """A statement that defines nothing is there for its effect, so it is needed by all."""
     if isinstance(node, _DEFINITIONS):
         return node.name in wanted
     if isinstance(node, _IMPORTS):
         is_future = getattr(node, "module", "") == "__future__"
         return is_future or any(_bound(alias) in {"*", *wanted} for alias in node.names)
+    if isinstance(node, ast.If) and ast.unparse(node.test) == "__name__ == '__main__'":
+        return False
     names = [n for n in ast.walk(node) if isinstance(n, ast.Name)]
     defined = {name.id for name in names if isinstance(name.ctx, ast.Store)}
     is_assignment = isinstance(node, ast.Assign | ast.AnnAssign) and bool(defined)
