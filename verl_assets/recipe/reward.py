@@ -58,7 +58,7 @@ class _CommonKeys(Section):
     timeout: float | None = Field(default=None, gt=0)
     """Seconds that the audit allows one reply. By default 10, or more for a slow scorer."""
     run_code: bool = False
-    """Has no effect: a model's code is confined, so the audit always runs each row's `solution`."""
+    """Lets the audit and `review` run code unconfined, on a machine that cannot confine it."""
     choices: Text | list[Text] | None = None
     """For `choice`: the field with the options, or one field for each. An answer may then be an
     option's text or label, and `{{ verl.choices }}` lists the options in the prompt."""

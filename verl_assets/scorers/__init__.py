@@ -24,6 +24,8 @@ from verl_assets.scorers import (
     python_tests,
     reasoning_gym,
     search_qa,
+    sql,
+    tool_calls,
 )
 from verl_assets.scorers.base import Scorer
 
@@ -45,6 +47,8 @@ _MODULES = (
     python_tests,
     reasoning_gym,
     search_qa,
+    sql,
+    tool_calls,
 )
 BUILT_IN: dict[str, Scorer] = {module.SCORER.name: module.SCORER for module in _MODULES}
 

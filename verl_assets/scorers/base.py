@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 from verl_assets.errors import RowError
 from verl_assets.records.values import to_text
+from verl_assets.scorers.statements import PromptFault
 from verl_assets.templates.keys import Section
 
 if TYPE_CHECKING:
@@ -38,6 +39,8 @@ class Scorer:
     """Whether that question is all of the prompt's messages, and not the user's last alone."""
     variables: tuple[str, ...] = ()
     """The names under `verl.` that it gives the prompt's templates, through `variable`."""
+    system_variable = ""
+    """One of `variables` that is added to the system message, unless the prompt shows it itself."""
     data_sources: tuple[str, ...] = ()
     """The keys under which verl has this scorer built in. The first is the default."""
     shipped = False
@@ -121,6 +124,10 @@ class Scorer:
     def cheats(self, ground_truth: Any, question: str) -> dict[str, str]:
         """Whole replies that must lose, by the name of the trick. The audit adds its own."""
         return {}
+
+    def prompt_faults(self, ground_truth: Any, prompt: str) -> list[PromptFault]:
+        """Why right replies may lose, as far as the prompt's whole text shows."""
+        return []
 
     def requests_per_reply(self, ground_truth: Any) -> int:
         """For a `paid` scorer, the most requests that grading one reply makes."""

@@ -53,6 +53,8 @@ def _last_turn_start(text: str, turns: int) -> int:
     other, tag = _last(_OTHER_TURN, text), _last(_TOOL_OUTPUT, text)
     if tag and not (own and own.start() >= tag.start()):
         return tag.end() if "/" in tag[0] or "end" in tag[0] else len(text)
+    if turns > 2 and other and not (own and own.start() >= other.start()):
+        return len(text)
     # A lone line that says `assistant` may be the reply's own words.
     return own.end() if own and (other or tag or turns > 2) else 0
 

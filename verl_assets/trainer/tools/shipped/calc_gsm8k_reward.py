@@ -1,6 +1,5 @@
+from decimal import Decimal
 from typing import Any
-
-from verl.utils.reward_score import gsm8k
 
 
 def calc_gsm8k_reward(answer: str, create_kwargs: dict[str, Any]) -> str:
@@ -10,5 +9,8 @@ def calc_gsm8k_reward(answer: str, create_kwargs: dict[str, Any]) -> str:
         answer: The final answer, as a number.
     """
     number = str(answer).rpartition("####")[2].strip().lstrip("$").rstrip(".")
-    is_right = gsm8k.compute_score(f"#### {number}", create_kwargs["ground_truth"])
+    try:
+        is_right = Decimal(number.replace(",", "")) == Decimal(str(create_kwargs["ground_truth"]))
+    except ArithmeticError:
+        is_right = False
     return f"The answer {number} is {'correct' if is_right else 'incorrect'}."
