@@ -125,7 +125,7 @@ def test_videos_are_published_once_in_the_version(project):
     old = project.version()
     project.write("a.mp4", clips.video(shade=200))
     assert "1 reworded" in project.run("build", "mine")
-    project.run("prune", "--keep", 1)
+    project.run("prune", "--keep", 1, "--yes")
     assert not old.exists()
     for clip in project.version().glob("*.mp4"):
         clip.write_bytes(b"no video")
