@@ -13,10 +13,11 @@ from pydantic import ValidationError
 from verl_assets.cli.preview import show_preview
 from verl_assets.cli.terminal import say, table
 from verl_assets.drafting import draft as drafts
+from verl_assets.drafting.classes import numbered_classes
 from verl_assets.drafting.draft import Draft, UnsureError, Wanted
-from verl_assets.drafting.fields import Field, Fields
+from verl_assets.drafting.fields import Field, Fields, text_of
 from verl_assets.drafting.layouts import draft_of
-from verl_assets.drafting.sample import lacks_header, sample_of
+from verl_assets.drafting.sample import lacks_header, nested_questions, sample_of
 from verl_assets.errors import DataError, RecipeError, UserError, nearest
 from verl_assets.recipe.fields import checked_name
 from verl_assets.recipe.loading import RecipeBook
@@ -31,6 +32,14 @@ from verl_assets.stages.build import Build
 
 _SHOWN_FIELDS = 40
 _OTHER_SPLITS_ROWS = 200
+_SKELETON = '''\
+def compute_score(data_source, solution_str, ground_truth, extra_info=None):
+    """1.0 for a right reply, and 0.0 for a wrong one.
+
+    `solution_str` is the model's reply, and `ground_truth` is the recipe's `reward.answer`.
+    """
+    raise NotImplementedError("compute_score has yet to be written")
+'''
 
 
 def start_recipe(
@@ -40,7 +49,7 @@ def start_recipe(
     if (taken := RecipeBook(settings.recipes).files().get(name)) and taken.parent == file.parent:
         raise RecipeError(f"{taken} exists, and is never overwritten. Choose another name.")
     keys: dict[str, Any] = {"hub": origin} if _is_hub_id(origin) else {"path": absolute(origin)}
-    keys |= {key: value for key, value in options.items() if value is not None}
+    keys |= options
     snapshot = origin_of(_source(keys), Downloads(settings.work / name / "downloads")).snapshot()
     files = snapshot.splits.get("train") or next(iter(snapshot.splits.values()))
     if lacks_header(files[0], _source(keys)):
@@ -48,26 +57,38 @@ def start_recipe(
     fields = sample_of(files, _source(keys))
     if not fields.every:
         raise DataError(f"{origin} has no record that can be read.")
+    if unnest := nested_questions(fields):
+        keys |= {"unnest": unnest}
+        fields = sample_of(files, _source(keys))
+    is_local = "path" in keys and not is_url(origin)
+    given = Path(origin).expanduser()
+    folder = flags.pop("databases") or (is_local and (given if given.is_dir() else given.parent))
+    fields = _with_classes(fields, flags.pop("classes"), flags["answers"])
+    wanted = _wanted(fields, file=file, databases=Path(folder) if folder else None, **flags)
     try:
-        draft = draft_of(fields, _wanted(fields, **flags))
+        draft = draft_of(fields.without(*wanted.left_out), wanted)
     except UnsureError as error:
         raise _asking(error, fields) from None
     except jinja2.TemplateSyntaxError as error:
         raise RecipeError(f"--prompt is not a valid template: {error.message}") from None
 
-    lines = [f"layout: {draft.layout}", f"kind: {draft.kind}", *draft.reasons]
-    lines += _choose_rows(keys, draft, snapshot)
+    lines = [*draft.explained(fields.size), *_choose_rows(keys, draft, snapshot)]
     lines.append(
         f"left out: {', '.join(f.name for f in draft.left_out(fields.every)) or 'nothing'}"
     )
-    if "path" in keys and not is_url(origin) and not os.path.isabs(os.path.expanduser(origin)):
-        keys["path"] = os.path.relpath(keys["path"], settings.recipes)
+    if is_local:
+        keys["path"] = wanted.spelled(given)
     source = drafts.to_yaml({"source": keys})
     if list(snapshot.splits) == ["train"]:
         source += "  # test_size: 0.1  # holds out a share for validation\n"
+    if wanted.reward == "function":
+        _create(file.with_name(wanted.reward_file), _SKELETON)
     _create(file, drafts.comments(lines) + source + drafts.to_yaml(draft.keys))
     say("These are guesses, so check them:")
     say("".join(f"  {drafts.one_line(line)}\n" for line in lines))
+    if wanted.reward == "function":
+        say(f"Wrote {file}. Write the function in {wanted.reward_file} beside it, and then build.")
+        return
     try:
         show_preview(Build.load(file, settings), 2)
     except UserError as error:
@@ -87,16 +108,35 @@ def _source(keys: dict[str, Any]) -> Source:
         ) from None
 
 
-def _wanted(fields: Fields, answers: Sequence[str], **flags: Any) -> Wanted:
-    def field(name: str) -> Field:
-        if found := fields.at(name):
-            return found
-        known = nearest(name, [each.name for each in fields.every])
-        raise RecipeError(f"--answer: the source has no field '{name}'. {known}")
+def _field(fields: Fields, flag: str, name: str) -> Field:
+    if found := fields.at(name):
+        return found
+    known = nearest(name, [each.name for each in fields.every])
+    raise RecipeError(f"{flag}: the source has no field '{name}'. {known}")
 
+
+def _with_classes(fields: Fields, classes: str | None, answers: Sequence[str]) -> Fields:
+    if not classes:
+        return fields
+    label = _field(fields, "--classes", answers[0] if answers else "label")
+    named = numbered_classes(label, [name.strip() for name in classes.split(",")])
+    if len(named.filled) < len(label.filled) - sum(text_of(v) == "-1" for v in label.filled):
+        raise RecipeError(f"--classes must name every number in `{label.name}`, starting with 0.")
+    return Fields([named if field is label else field for field in fields.every], fields.size)
+
+
+def _wanted(
+    fields: Fields, answers: Sequence[str], left_out: Sequence[str], **flags: Any
+) -> Wanted:
     if len(answers) > 1 and (len(answers) > 2 or flags["kind"] not in (None, "preference")):
         raise RecipeError("Give --answer once; or for a pair twice, the better reply first.")
-    return Wanted(answers=tuple(map(field, answers)), **flags)
+    if flags["reward"] and flags["kind"] not in (None, "rl"):
+        raise RecipeError("--reward goes with --kind rl.")
+    return Wanted(
+        answers=tuple(_field(fields, "--answer", name) for name in answers),
+        left_out=tuple(_field(fields, "--leave-out", name) for name in left_out),
+        **flags,
+    )
 
 
 def _choose_rows(keys: dict[str, Any], draft: Draft, snapshot: Snapshot) -> list[str]:
@@ -110,9 +150,9 @@ def _choose_rows(keys: dict[str, Any], draft: Draft, snapshot: Snapshot) -> list
                 lacking[split] = wanted.name
     if lacking:
         keys["splits"] = [split for split in snapshot.splits if split not in lacking]
-    if draft.conditions:
-        many = len(draft.conditions) > 1
-        keys["where"] = " and ".join(f"({each})" if many else each for each in draft.conditions)
+    if draft.filters:
+        many = len(draft.filters) > 1
+        keys["where"] = " and ".join(f"({each})" if many else each for each in draft.filters)
     return [f"split left out: {split}, which has no {name}" for split, name in lacking.items()]
 
 

@@ -1,5 +1,10 @@
-"""Signs that a drafted prompt lacks something that its rows need. Each stops the draft."""
+"""Signs that a draft is a wrong guess. Each stops it.
 
+The chief one is a prompt that leaves out a field which the answer depends on. Every draft is held
+to that, also one whose prompt the user wrote. Only `--leave-out` waives it.
+"""
+
+import re
 from collections import defaultdict
 
 from verl_assets.drafting import names, shapes
@@ -7,36 +12,106 @@ from verl_assets.drafting.draft import Draft, UnsureError, Wanted, listed
 from verl_assets.drafting.fields import Field, Fields, text_of
 from verl_assets.drafting.question import Question, is_never_asked, repeats, wraps
 
-_ADVICE = "Say what the prompt holds with --prompt, whether or not it needs that."
+_ADVICE = "Put it into --prompt, or give --leave-out FIELD if the model is not to see it."
+_BEGUN_REPLIES = ("initial_", "partial_", "prefix")
+_REPLY = re.compile("response|reply|output|completion|answer")
+_MOST_CLASSES = 12
 
 
-def require_whole_prompt(
-    draft: Draft, fields: Fields, question: Question, answer: Field | None = None
-) -> None:
-    if question.is_given:
+def require_whole_prompt(draft: Draft, fields: Fields, wanted: Wanted) -> None:
+    if (question := draft.question) is None:
         return
-    unused = fields.without(*draft.used).every
-    leaves = [field for field in unused if field.filled and not fields.children(field)]
-    texts = question.texts
-    doubtful = [
+    texts, rest = question.texts, fields.without(*draft.used, *draft.spare)
+    unseen = [
         field
-        for field in leaves
-        if _may_be_needed(field, answer)
+        for field in rest.every
+        if field.filled
+        and not fields.children(field)
         and not repeats(field, texts)
         and not wraps(field, question.fields[0])
     ]
-    if doubtful:
+    needed = [field for field in unseen if _is_needed(field, fields, question, draft.answer)]
+    if needed:
         raise UnsureError(
-            f"Cannot tell whether {listed(doubtful)} belongs in the prompt, or gives the answer "
-            "away.",
+            f"The answer seems to depend on {listed(needed)}, which the prompt leaves out.", _ADVICE
+        )
+    unseen = [field for field in unseen if not _is_aside(field)]
+    if not question.is_given and (long := [f for f in unseen if f.share(_is_long) >= 0.3]):
+        raise UnsureError(
+            f"Cannot tell whether {listed(long)} belongs in the prompt, or gives the answer away.",
             _ADVICE,
         )
-    if answer and not question.media and _conflicts(texts, answer) > 0.3:
+    is_settled = wanted.left_out or question.media or (question.is_given and not unseen)
+    if draft.answer and not is_settled and _conflicts(texts, draft.answer) > 0.3:
         raise UnsureError(
-            f"Rows with the same {listed(question.fields)} have different answers, so another "
-            "field must be part of the question.",
+            f"Rows with the same {listed(question.fields)} have different answers, so "
+            f"{listed(unseen) or 'another field'} must be part of the question.",
             _ADVICE,
         )
+
+
+def _is_needed(field: Field, fields: Fields, question: Question, answer: Field | None) -> bool:
+    is_long = field.share(_is_long) >= 0.3
+    is_class = answer is not None and _is_class(answer)
+    if is_long and field.key.startswith(_BEGUN_REPLIES):
+        return True
+    # One of `sentence1` and `sentence2`, or of the replies that a verdict picks from.
+    if (series := fields.series(field)) and field.holds(shapes.is_text):
+        is_picked = is_class and (not _is_aside(field) or _REPLY.search(field.key))
+        return bool(is_picked) or any(other in question.fields for other in series)
+    if _is_aside(field) and field.key != "db_id":
+        return is_class and field.key == "evidence"
+    if {field.key, field.path[0].casefold()} & names.ALWAYS_ASKED:
+        return True
+    mention = re.compile(rf"\b(?:the|this|these|following) {field.key.replace('_', ' ')}\b", re.I)
+    if is_long and sum(map(bool, map(mention.search, question.texts))) >= fields.size / 2:
+        return True
+    if answer is None:
+        return False
+    if field.holds(lambda items: shapes.is_list(items) and len(items) > 1):
+        pairs = [(v, text_of(a)) for v, a in zip(field.values, answer.values, strict=True) if v]
+        if all(_picks_from(items, given) for items, given in pairs if shapes.is_list(items)):
+            return True
+    return is_long and (is_class or _quotes(answer, field, question.texts))
+
+
+def _is_aside(field: Field) -> bool:
+    """Whether its name says that it numbers, rates, describes or solves the question."""
+    return is_never_asked(field) or field.key in ("hint", "idx", "index", "key", *names.RATINGS)
+
+
+def _is_class(answer: Field) -> bool:
+    """Whether the answers are a few values that recur, as labels and verdicts do."""
+    distinct = set(map(text_of, answer.filled))
+    return 1 < len(distinct) <= min(_MOST_CLASSES, len(answer.filled) / 2)
+
+
+def _quotes(answer: Field, field: Field, prompts: list[str]) -> bool:
+    """Whether most answers are words of the field that the prompt lacks."""
+    rows = zip(map(text_of, answer.values), map(text_of, field.values), prompts, strict=True)
+    firsts = [(given.partition("\n")[0], text, prompt) for given, text, prompt in rows if given]
+    quoted = sum(len(given) > 2 and given in text and given not in p for given, text, p in firsts)
+    return quoted > len(firsts) / 2
+
+
+def _picks_from(items: list[object], answer: str) -> bool:
+    position = shapes.whole_number(answer)
+    is_letter = shapes.is_letter(answer)
+    return is_letter or answer in map(text_of, items) or position in range(len(items) + 1)
+
+
+def _is_long(value: object) -> bool:
+    if isinstance(value, list | dict):
+        return any(map(_is_long, value.values() if isinstance(value, dict) else value))
+    return shapes.is_prose(value) or shapes.words(value) >= 7
+
+
+def _conflicts(texts: list[str], answer: Field) -> float:
+    """The share of rows whose prompt has several answers."""
+    answers = defaultdict(set)
+    for text, value in zip(texts, answer.values, strict=True):
+        answers[text].add(text_of(value))
+    return sum(len(answers[text]) > 1 for text in texts) / len(texts)
 
 
 def keep_right_rows(draft: Draft, fields: Fields, answer: Field, wanted: Wanted) -> None:
@@ -61,36 +136,3 @@ def keep_right_rows(draft: Draft, fields: Fields, answer: Field, wanted: Wanted)
 
 def _is_binary(field: Field) -> bool:
     return field.holds(lambda value: shapes.is_verdict(value) or text_of(value) in ("0", "1"))
-
-
-def _may_be_needed(field: Field, answer: Field | None) -> bool:
-    if field.key.startswith(("initial_", "partial_", "prefix")) and field.share(_is_long) >= 0.3:
-        return True  # the reply goes on from it
-    if is_never_asked(field) or field.key == "hint":
-        return False
-    if field.key in names.ALWAYS_ASKED or field.path[0].casefold() in names.ALWAYS_ASKED:
-        return True
-    if field.holds(shapes.is_list) and answer and field.holds(lambda items: len(items) > 1):
-        pairs = [(v, text_of(a)) for v, a in zip(field.values, answer.values, strict=True) if v]
-        if all(_picks_from(items, given) for items, given in pairs if shapes.is_list(items)):
-            return True
-    return field.share(_is_long) >= 0.3
-
-
-def _picks_from(items: list[object], answer: str) -> bool:
-    position = shapes.whole_number(answer)
-    return answer in map(text_of, items) or position in range(len(items) + 1)
-
-
-def _is_long(value: object) -> bool:
-    if isinstance(value, list | dict):
-        return any(map(_is_long, value.values() if isinstance(value, dict) else value))
-    return shapes.is_prose(value) or shapes.words(value) >= 7
-
-
-def _conflicts(texts: list[str], answer: Field) -> float:
-    """The share of rows whose prompt has several answers."""
-    answers = defaultdict(set)
-    for text, value in zip(texts, answer.values, strict=True):
-        answers[text].add(text_of(value))
-    return sum(len(answers[text]) > 1 for text in texts) / len(texts)

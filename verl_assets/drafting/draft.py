@@ -1,27 +1,50 @@
 """A recipe being drafted, what the user asked for, and the error for a layout that is unclear."""
 
 import dataclasses
+import os
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import yaml
 
-from verl_assets.drafting.fields import Field
+from verl_assets.drafting.fields import Field, Fields
+
+if TYPE_CHECKING:
+    from verl_assets.drafting.question import Question
 
 # Below half of the default `max_rejected`, the build can set such rows aside by itself.
 FEW = 0.005
+NO_RULE = (
+    "Give --reward judge to have a model grade the replies, --reward function for the skeleton of "
+    "a function of your own, or --reward model for a learned reward model. To imitate a field, "
+    "give --kind sft."
+)
 
 
 @dataclass(frozen=True)
 class Wanted:
-    """What the user has settled with flags."""
+    """The recipe to write, and what the user has settled with flags."""
 
+    file: Path
     kind: str | None = None
     prompt: str | None = None
     answers: tuple[Field, ...] = ()
     first_choice: int | None = None
+    reward: str | None = None
+    left_out: tuple[Field, ...] = ()
+    databases: Path | None = None
+    """The folder in which to look for SQLite files."""
+
+    @property
+    def reward_file(self) -> str:
+        return f"{self.file.stem}_reward.py"
+
+    def spelled(self, path: str | Path) -> str:
+        """A path as the recipe writes it. One that the user gave in full stays so."""
+        return str(path) if os.path.isabs(path) else os.path.relpath(path, self.file.parent)
 
     @property
     def answer(self) -> Field | None:
@@ -43,9 +66,14 @@ class Draft:
     """What the data was taken for, in words."""
     keys: dict[str, Any] = dataclasses.field(default_factory=dict)
     reasons: list[str] = dataclasses.field(default_factory=list)
-    conditions: list[str] = dataclasses.field(default_factory=list)
-    """For `source.where`."""
+    filters: dict[str, tuple[float, str]] = dataclasses.field(default_factory=dict)
+    """Each condition of `source.where`, the share of the sample that meets it, and the others."""
+    question: "Question | None" = None
+    answer: Field | None = None
+    """The answer or reply, where it should follow from the question's fields alone."""
     used: list[Field] = dataclasses.field(default_factory=list)
+    spare: list[Field] = dataclasses.field(default_factory=list)
+    """Fields that the layout knows the prompt to be whole without."""
     required: list[Field] = dataclasses.field(default_factory=list)
     """A split that lacks one of these is left out."""
 
@@ -66,9 +94,24 @@ class Draft:
 
     def keep(self, condition: str, share: float, others: str, *, always: bool = False) -> None:
         """Filter by a condition that `share` of the sample meets, unless nearly all of it does."""
-        if share < (1 if always else 1 - FEW) and condition not in self.conditions:
-            self.conditions.append(condition)
-            self.reasons.append(f"filtered out: rows that {others}, {1 - share:.1%} of the sample")
+        if share < (1 if always else 1 - FEW):
+            self.filter(condition, share, others)
+
+    def filter(self, condition: str, share: float, others: str) -> None:
+        """Filter whatever the sample shows, since a later row that fails would be misread."""
+        self.filters.setdefault(condition, (share, others))
+
+    def spare_all_but(self, fields: Fields, *keys: str) -> None:
+        self.spare += [field for field in fields.top if field.key not in keys]
+
+    def explained(self, sampled: int) -> list[str]:
+        """What was guessed, a line for each."""
+        filtered = [
+            f"filtered out: rows that {others}, {round((1 - share) * sampled):,} of the "
+            f"{sampled:,} sampled ({1 - share:.1%})"
+            for share, others in self.filters.values()
+        ]
+        return [f"layout: {self.layout}", f"kind: {self.kind}", *self.reasons, *filtered]
 
     def left_out(self, fields: Iterable[Field]) -> list[Field]:
         """The outermost fields of which nothing is used."""

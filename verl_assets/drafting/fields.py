@@ -14,6 +14,7 @@ Test = Callable[[Any], Any]
 MOST = 0.95
 _MAX_FIELDS = 500
 _MAX_DEPTH = 3
+_MARK = re.compile(r"(?<![^_])(?:[a-j]|\d)(?![^_])")
 _RESERVED = {"record", "verl", "true", "false", "none", "not", "self", "loop", "in", "is", "if"}
 _RESERVED |= {"else", "and", "or", "range", "dict", "namespace"}
 
@@ -43,6 +44,10 @@ def _tried(read: Callable[[Any], Any], value: Any) -> Any:
         return None
 
 
+def _items_have(key: str, items: Any) -> bool:
+    return isinstance(items, list) and all(isinstance(i, dict) and key in i for i in items)
+
+
 @dataclass(frozen=True, eq=False)
 class Field:
     path: tuple[str, ...]
@@ -61,6 +66,11 @@ class Field:
     @property
     def name(self) -> str:
         return ".".join(self.path)
+
+    @property
+    def mark(self) -> str:
+        """Its letter or number in a series, such as the `b` of `response_b`."""
+        return "".join(_MARK.findall(self.key)[-1:])
 
     @property
     def expression(self) -> str:
@@ -100,6 +110,10 @@ class Field:
     def holds(self, test: Test) -> bool:
         return self.share(test) >= MOST
 
+    def shared_key(self, keys: Iterable[str]) -> str | None:
+        """The first of `keys` that all items have, where the values are lists of mappings."""
+        return next((k for k in keys if self.holds(functools.partial(_items_have, k))), None)
+
     def contains(self, other: "Field") -> bool:
         return other.path[: len(self.path)] == self.path
 
@@ -113,9 +127,6 @@ class Field:
         """This field seen through an expression, which `read` mirrors on the sample."""
         values = [None if is_empty(value) else _tried(read, value) for value in self.values]
         return replace(self, values=values, stored=expression, is_json=False, is_plain=False)
-
-    def reading(self, other: "Field") -> "Field":
-        return replace(self, also=(*self.also, other))
 
     def first_item(self) -> "Field":
         return self.derived(f"{self.expression}[0]", lambda items: child(items, 0))
@@ -168,6 +179,12 @@ class Fields:
     def children(self, parent: Field) -> list[Field]:
         return [field for field in self.every if field.path[:-1] == parent.path]
 
+    def series(self, field: Field) -> list[Field]:
+        """In order, the field and those whose names differ only in their marks, if any do."""
+        stem = field.path[:-1], _MARK.sub("#", field.key)
+        found = [f for f in self.every if (f.path[:-1], _MARK.sub("#", f.key)) == stem]
+        return sorted(found, key=lambda each: each.key) if field.mark and found[1:] else []
+
     def all_named(self, keys: Iterable[str], test: Test | None = None) -> list[Field]:
         """In the order of `keys`. Nested fields count only if no top-level one fits."""
         order = list(keys)
@@ -188,6 +205,18 @@ class Fields:
     def without(self, *taken: Field) -> "Fields":
         kept = [field for field in self.every if not any(t.contains(field) for t in taken)]
         return Fields(kept, self.size)
+
+
+def as_json(**expressions: str) -> str:
+    """A template that gives a JSON object of these expressions."""
+    entries = ", ".join(f"{key}={expression}" for key, expression in expressions.items())
+    return f"{{{{ dict({entries}) | tojson }}}}"
+
+
+def json_list(field: Field, items: str) -> str:
+    """A template that gives a JSON list, with `items` rendered for each `item` of the field."""
+    gap = "{{ '' if loop.last else ',' }}"
+    return f"[{{% for item in {field.expression} or [] %}}{items}{gap}{{% endfor %}}]"
 
 
 def text_of(value: Any) -> str:

@@ -5,7 +5,7 @@ import string
 from dataclasses import dataclass, replace
 
 from verl_assets.drafting import names, shapes
-from verl_assets.drafting.draft import Draft, UnsureError
+from verl_assets.drafting.draft import NO_RULE, Draft, UnsureError
 from verl_assets.drafting.fields import MOST, Field, Fields, literal, text_of
 from verl_assets.drafting.question import Question, shows_options
 from verl_assets.errors import RowError
@@ -27,9 +27,11 @@ _ASKS_FOR = {
     "exact": ("<answer>", "\\boxed"),
     "search_qa": ("<answer>",),
     "reasoning_gym": ("<answer>",),
+    "sql": ("```sql",),
     "code": ("```python",),
     "python_tests": ("```python",),
 }
+SEVERAL_OPTIONS = "Several options may be right. Give all their letters."
 _PLACEHOLDERS = ("proof", "notfound", "not found", "n/a")
 _CLOSED_SETS = (("yes", "no"), ("true", "false"), ("yes", "no", "maybe"))
 _CLOSED_WORDS = {word for words in _CLOSED_SETS for word in words}
@@ -54,6 +56,7 @@ class Grading:
         question.add_to(draft, ending(self.scorer, question, self.request))
         draft.keys["reward"] = {"scorer": self.scorer, "answer": self.answer.reference}
         draft.require("answer", self.answer)
+        draft.answer = self.answer
         draft.reasons.append(f"scorer: {self.scorer}, since {self.why}")
         if self.extract:
             draft.keys["reward"]["extract"] = self.extract
@@ -89,13 +92,17 @@ def grading_of(answer: Field, fields: Fields, question: Question, sure: bool) ->
         if answer.holds(lambda value: shapes.is_list_of(value, key)):  # noqa: B023
             expression = f'{answer.expression} | map(attribute="{key}") | list'
             answer = answer.derived(f"({expression})", lambda v: [i.get(key) for i in v])  # noqa: B023
+    several = answer.share(lambda v: shapes.is_letters(v) and not shapes.is_letter(v))
+    if several and answer.holds(shapes.is_letters) and shows_options(question):
+        why = "the answers are one or more letters of options in the question"
+        return Grading("choice", why, answer, request=SEVERAL_OPTIONS)
     answer = _with_aliases(answer, fields)
     if answer.holds(shapes.is_list):
         return _of_lists(answer, question, sure)
-    if not answer.holds(shapes.is_scalar) or answer.holds(shapes.is_python_list):
+    if not answer.holds(shapes.is_scalar) or answer.holds(shapes.is_python_literal):
         raise UnsureError(
             f"`{answer.name}` holds structured values that no built-in scorer compares.",
-            "Use --kind sft to train on them as text, or write a recipe with `reward.function`.",
+            NO_RULE,
         )
     return _of_solutions(answer, question, sure) or _of_values(answer, question, sure)
 
@@ -131,7 +138,7 @@ def _of_lists(answer: Field, question: Question, sure: bool) -> Grading | None:
     raise UnsureError(
         f"`{answer.name}` lists several answers in a row. Cannot tell whether a reply needs one "
         "of them or all, and the scorer for lists would ignore signs and decimal points.",
-        "Name a field with one answer in --answer, or write a recipe with `reward.function`.",
+        "Name a field with one answer in --answer, or give --reward function.",
     )
 
 
@@ -200,10 +207,10 @@ def _refuse_unclear(answer: Field, question: Question, prose: float, is_mathemat
         doubt = "holds letters, but no options for them were found"
     elif is_small and is_label:
         doubt = "holds a few small numbers, which may stand for classes or options"
-    elif answer.share(lambda v: re.fullmatch(r"[A-J](?:[, ]*[A-J])+", text_of(v))) > 0.05 and (
+    elif answer.share(lambda v: shapes.is_letters(v) and not shapes.is_letter(v)) > 0.05 and (
         shows_options(question) or answer.share(shapes.is_letter) > 0.05
     ):
-        doubt = "names several options in a row, and the `choice` scorer takes one"
+        doubt = "names several options in some rows, but not every row has options and letters"
     elif _mixes_separators(answer):
         doubt = "has decimal commas, so a number such as 1,125 or 1.234 can be read in two ways"
     elif not is_mathematical and answer.share(_has_unit) >= 0.5:
@@ -212,8 +219,7 @@ def _refuse_unclear(answer: Field, question: Question, prose: float, is_mathemat
         return
     raise UnsureError(
         f"`{answer.name}` {doubt}.",
-        f"If replies must give exactly that, say --answer {answer.name}. To train on it as text, "
-        "say --kind sft.",
+        f"If replies must give exactly that, say --answer {answer.name}. {NO_RULE}",
     )
 
 

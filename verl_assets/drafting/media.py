@@ -86,7 +86,7 @@ def _is_sentence(value: Any) -> bool:
     return isinstance(value, str) and value.count(" ") > 2
 
 
-def find_media(fields: Fields, prompt_is_given: bool) -> list[Media]:
+def find_media(fields: Fields) -> list[Media]:
     found: list[Media] = []
     for kind in _SUFFIXES:
         taken = [field for media in found for field in media.fields]
@@ -95,10 +95,10 @@ def find_media(fields: Fields, prompt_is_given: bool) -> list[Media]:
         fitting = [field for field in fitting if field.holds(_is_embedded)] or fitting
         if not fitting:
             named = [f for f in fields.top if f.filled and re.fullmatch(_NAMES[kind], f.key)]
-            if named and not prompt_is_given and not any(map(_is_flag, named)):
+            if named and not any(map(_is_flag, named)):
                 raise UnsureError(
                     f"{listed(named)} seems to name each row's {kind}, but not as a file.",
-                    f"If the rows make sense without the {kind}, give --prompt.",
+                    f"If the rows make sense without the {kind}, give --leave-out {named[0].name}.",
                 )
             continue
         if stem := re.fullmatch(r"(.+)_\d+", fitting[0].key):
@@ -107,12 +107,10 @@ def find_media(fields: Fields, prompt_is_given: bool) -> list[Media]:
         remote = any(is_url(_location(i)) for f in fitting for v in f.filled for i in _items(v))
         unrelated = len({re.sub(r"_\d+$", "", field.key) for field in fitting}) > 1
         if unrelated or (kind == "image" and remote and not fitting[0].holds(_is_embedded)):
-            if prompt_is_given:
-                continue
             doubt = f"each hold a {kind}" if unrelated else "holds addresses, not images"
             raise UnsureError(
                 f"{listed(fitting)} {doubt}.",
-                f"Give --prompt, and then name a field of local files in the recipe's `{kind}s`.",
+                f"Give --leave-out FIELD. Then name a field of local files in `{kind}s`.",
             )
         found.append(Media(kind, fitting))
     return found

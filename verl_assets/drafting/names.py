@@ -15,6 +15,7 @@ QUESTIONS = _names("""
     s_question questions frage pregunta pergunta domanda вопрос 问题 题目 質問 問題 질문
 """)
 DIALOGUES = _names("messages conversations conversation dialogue dialog chat turns")
+TOOLS = _names("tools functions function")
 SYSTEM = _names("system system_prompt system_message")
 PASSAGES = _names("""
     definition context contexts passage passages paragraph paragraphs body article story narrative
@@ -58,7 +59,9 @@ NEVER_ASKED = frozenset(
 is whole without it."""
 ALWAYS_ASKED = frozenset(
     PASSAGES
-    + _names("choices options code tools functions history hypothesis starter_code numbers nums")
+    + TOOLS
+    + _names("input choices options code history hypothesis claim starter_code numbers nums")
+    + _names("db_id db_schema")
 )
 """A prompt that leaves one of these out is probably not whole, however short the field is."""
 

@@ -49,6 +49,7 @@ class Question:
             turns = _edited(self.fields[0], tags, ending)
         turns = [*self.before, *turns, *self.after]
         draft.keys["prompt"] = turns[0]["content"] if self.text and len(turns) == 1 else turns
+        draft.question = self
         draft.use("prompt", *self.fields)
         draft.required += self.fields[:1]
         for media in self.media:
@@ -103,8 +104,8 @@ def find_question(fields: Fields, wanted: Wanted, *further: str) -> Question | N
     after = fields.all_named(names.SUPPLEMENTS, shapes.is_scalar)
     after = [field for field in after if _adds_to(field, main)]
     after += [field for field in fields.top if field.key == "input" and not field.filled]
-    text = "".join(_paragraph(field, _passage(field, fields), True) for field in lead + passages)
-    text += main.placeholder + "".join(_paragraph(f, f.placeholder, False) for f in after)
+    text = "".join(paragraph(field, _passage(field, fields), True) for field in lead + passages)
+    text += main.placeholder + "".join(paragraph(f, f.placeholder, False) for f in after)
     return completed(Question([main, *lead, *passages, *after], text), fields)
 
 
@@ -123,7 +124,7 @@ def is_open_dialogue(value: Any) -> bool:
 
 def completed(question: Question, fields: Fields) -> Question:
     """With the row's system message and media."""
-    question.media = find_media(fields.without(*question.fields), question.is_given)
+    question.media = find_media(fields.without(*question.fields))
     system = fields.without(*question.fields).named(*names.SYSTEM, test=shapes.is_text)
     if system and not repeats(system, question.texts):
         question.before.insert(0, {"role": "system", "content": system.placeholder})
@@ -194,7 +195,7 @@ def _adds_to(field: Field, main: Field) -> bool:
     return field is not main and not is_copy and not repeats(field, list(map(text_of, main.values)))
 
 
-def _paragraph(field: Field, text: str, comes_first: bool) -> str:
+def paragraph(field: Field, text: str, comes_first: bool) -> str:
     text = f"{text}\n\n" if comes_first else f"\n\n{text}"
     # Alpaca's later rows may have no input even where the sampled ones do.
     optional = field.has_gaps or field.key in ("input", "hint")

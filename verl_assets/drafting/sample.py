@@ -1,4 +1,4 @@
-"""Rows from all over a source, and whether its table has a header."""
+"""Rows from all over a source, and how to read it: with no header, or from nested lists."""
 
 import itertools
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from verl_assets.drafting import names, shapes
 from verl_assets.drafting.classes import with_class_names
-from verl_assets.drafting.fields import Fields, text_of
+from verl_assets.drafting.fields import Fields, key_of, text_of
 from verl_assets.errors import DataError
 from verl_assets.recipe.source import Source
 from verl_assets.records.table import Records
@@ -20,6 +20,8 @@ from verl_assets.sources.snapshot import SourceFile
 ROWS = 2000
 _CHUNKS = 8
 _HEADER_ROWS = 50
+_NESTED_QUESTIONS = {"question", "question_text", "query"}
+_OF_A_CONVERSATION = {"followup", "turn", "turn_id", "role"}
 
 
 def sample_of(files: Sequence[SourceFile], source: Source, rows: int = ROWS) -> Fields:
@@ -38,6 +40,26 @@ def _thinned(records: Records, step: float) -> Records:
     # Random, since a fixed stride would see one kind of row in a file that alternates kinds.
     count = max(round(records.size / step), 1)
     return records.filter(pa.array(np.random.RandomState(0).permutation(records.size) < count))
+
+
+def nested_questions(fields: Fields) -> list[str]:
+    """For `source.unnest`: the lists that lead to the questions, where a record holds many."""
+    if fields.named(*names.QUESTIONS, test=shapes.is_text):
+        return []
+    lists = [field for field in fields.top if field.filled and field.key not in names.DIALOGUES]
+    return _path_to_questions({field.name: field.filled[0] for field in lists})
+
+
+def _path_to_questions(record: dict[str, Any]) -> list[str]:
+    for name, items in record.items():
+        if items and shapes.is_list_of(items):
+            keys = set(map(key_of, items[0]))
+            if keys & _NESTED_QUESTIONS:
+                # A turn of a conversation makes no sense without those before it.
+                return [] if keys & _OF_A_CONVERSATION else [name]
+            if inner := _path_to_questions(items[0]):
+                return [name, *inner]
+    return []
 
 
 def lacks_header(file: SourceFile, source: Source) -> bool:

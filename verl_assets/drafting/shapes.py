@@ -74,6 +74,13 @@ def is_number(value: Any) -> bool:
     return bool(_NUMBER.fullmatch(text)) and not _CODE.fullmatch(text)
 
 
+def number(value: Any) -> float | None:
+    try:
+        return float(text_of(value))
+    except ValueError:
+        return None
+
+
 def whole_number(value: Any) -> int | None:
     match = re.fullmatch(r"(-?\d{1,9})(?:\.0+)?", text_of(value))
     return int(match[1]) if match else None
@@ -89,6 +96,12 @@ def is_verdict(value: Any) -> bool:
 
 def is_letter(value: Any) -> bool:
     return bool(re.fullmatch(r"\(?[A-Za-z][.)]?", text_of(value)))
+
+
+def is_letters(value: Any) -> bool:
+    """One option's letter or several, as in `AC`, `A, C` and ["A", "C"]."""
+    letters = re.sub(r"[\s,;]|\band\b", "", text_of(value))
+    return bool(re.fullmatch("[A-J]+", letters)) and len(set(letters)) == len(letters)
 
 
 def is_latex(value: Any) -> bool:
@@ -124,6 +137,7 @@ def is_question(value: Any) -> bool:
     return is_text(value) and bool(re.search(asks, value.strip(), re.IGNORECASE))
 
 
-def is_python_list(value: Any) -> bool:
-    """A list as pandas and NumPy print it into a CSV cell, which is not JSON."""
-    return is_text(value) and bool(re.fullmatch(r"""(?s)\[['"].*['"]\]""", value.strip()))
+def is_python_literal(value: Any) -> bool:
+    """A list or mapping as Python prints it, as pandas does into a CSV cell. That is not JSON."""
+    pattern = r"""(?s)\[['"].*['"]\]|\[?\{'\w+': .*\}\]?"""
+    return is_text(value) and bool(re.fullmatch(pattern, value.strip()))

@@ -36,6 +36,7 @@ def numeric(n):
     return {"inputs": [f"{n}\n"], "outputs": [f"{2 * n}\n"]}
 
 
+FIND = {"name": "find", "description": "Finds a city.", "parameters": {"type": "dict", "properties": {"code": {"type": "integer"}}, "required": ["code"]}}  # fmt: skip
 OPTIONS = ("A. Lima", "D. Hanoi")
 LAYOUTS = {
     "gsm8k": (lambda n: {"question": ask(n), "answer": f"Add them.\n#### {2 * n + 1}"}, "gsm8k", (), "3"),
@@ -69,7 +70,10 @@ LAYOUTS = {
     "HumanEval": (lambda n: {"task_id": f"H/{n}", "prompt": f'def f(x):\n    """Add {n}."""\n', "canonical_solution": "    pass", "test": "def check(candidate):\n    assert candidate(0)", "entry_point": "f"}, "python_tests", ("Add 1",), ...),
     "APPS": (lambda n: {"question": ask(n), "solutions": '["pass"]', "input_output": str(numeric(n)).replace("'", '"'), "difficulty": "easy", "starter_code": ""}, "code", ("standard input",), ...),
     "CodeContests": (lambda n: {"name": f"P{n}", "description": ask(n), "public_tests": {"input": ["1"], "output": ["2"]}, "private_tests": {"input": [f"{n}"], "output": ["4"]}}, "code", ("plus",), '{"inputs":["1","1"],"outputs":["2","4"]}'),
+    "inputs and outputs side by side": (lambda n: {"problem": ask(n), **numeric(n)}, "code", ("standard input",), '{"inputs":["1\\n"],"outputs":["2\\n"]}'),
     "IFEval": (lambda n: {"key": n, "prompt": city(n), "instruction_id_list": ["punctuation:no_comma"], "kwargs": [{"num_words": None}]}, "instructions", (), ...),
+    "Nemotron's nested constraints": (lambda n: {"responses_create_params": {"input": chat(n)[:1]}, "verifier_metadata": {"instruction_id_list": ["punctuation:no_comma"], "kwargs": [{}], "grading_mode": "fraction"}}, "instructions", ("code number",), '{"instruction_id_list":["punctuation:no_comma"],"kwargs":[{}],"grading_mode":"fraction"}'),
+    "open-instruct's constraints": (lambda n: {"messages": chat(n)[:1], "ground_truth": str([{"instruction_id": ["punctuation:no_comma"], "kwargs": [None]}]), "constraint": PROSE}, "instructions", ("code number",), ...),
     "Alpaca": (lambda n: {"instruction": city(n), "input": passage(n) * (n % 2), "output": PROSE, "text": f"### {city(n)} {passage(n) * (n % 2)} {PROSE}"}, "sft", ("code number", "harbour"), PROSE),
     "Dolly": (lambda n: {"instruction": city(n), "context": passage(n) * (n % 2), "response": PROSE, "category": "qa"}, "sft", ("code number", "harbour"), PROSE),
     "OpenOrca": (lambda n: {"id": f"t{n}", "system_prompt": "Be kind." * (n % 2), "question": city(n), "response": PROSE}, "sft", ("Be kind.",), PROSE),
@@ -99,6 +103,26 @@ LAYOUTS = {
     "OpenAI evals": (lambda n: {"input": chat(n)[:1], "ideal": NAMES[n % 8]}, "exact", ("code number",), "Lima"),
     "HaluEval": (lambda n: {"knowledge": passage(n), "question": city(n), "right_answer": NAMES[n % 8], "hallucinated_answer": PROSE}, "exact", ("harbour",), "Lima"),
     "CARP": (lambda n: {"content": ask(n), "answer": f"- {n}", "steps": PROSE}, "math_verify", (), "- 1"),
+    "MNLI": (lambda n: {"promptID": n, "premise": passage(n), "premise_parse": f"(ROOT {passage(n)})", "hypothesis": f"{NAMES[n % 8]} is a port.", "genre": "travel", "label": ("neutral", "entailment", "contradiction")[n % 3]}, "search_qa", ("Premise: The town", "Hypothesis: Lima is", "contradiction, entailment, neutral"), {"target": ["entailment"]}),
+    "QQP": (lambda n: {"qid1": n, "qid2": n + 9, "question1": city(n), "question2": ask(n), "is_duplicate": n % 2}, "search_qa", ("code number", "plus", "not duplicate"), {"target": ["duplicate"]}),
+    "FEVER": (lambda n: {"claim": f"{NAMES[n % 8]} is a port.", "evidence": passage(n), "label": ("REFUTES", "SUPPORTS")[n % 2]}, "search_qa", ("harbour", "is a port"), {"target": ["SUPPORTS"]}),
+    "JudgeBench": (lambda n: {"question": city(n), "response_model": "m", "response_A": "No.", "response_B": PROSE, "label": ("A>B", "B>A")[n % 2]}, "preference", ("code number",), PROSE),
+    "LLMBar": (lambda n: {"input": city(n), "output_1": "No.", "output_2": PROSE, "label": n % 2 + 1}, "preference", ("code number",), PROSE),
+    "PKU-SafeRLHF": (lambda n: {"prompt": city(n), "response_0": "No.", "response_1": PROSE, "is_response_0_safe": True, "is_response_1_safe": False, "better_response_id": n % 2, "safer_response_id": 0}, "preference", ("code number",), PROSE),
+    "Chatbot Arena": (lambda n: {"model_a": "x", "model_b": "y", "conversation_a": chat(n, "No."), "conversation_b": chat(n), "winner": ("model_a", "model_b")[n % 2]}, "preference", ("code number",), PROSE),
+    "two replies with a score each": (lambda n: {"prompt": city(n), "response_a": "No.", "response_b": PROSE, "score_a": "9", "score_b": f"{8 + 2 * (n % 2)}"}, "preference", ("code number",), PROSE),
+    "plain asserts": (lambda n: {"question": f"Write bump(n), which adds {n}.", "test": f"assert bump(1) == {n + 1}\nassert abs(bump(0)) == {n}"}, "python_tests", ("bump(n)",), ...),
+    "asserts of an unnamed function": (lambda n: {"question": f"Add {n}.", "test": f"assert bump(1) == {n + 1}\nassert bump(0) == {n}"}, "python_tests", ("assert bump(1)",), ...),
+    "gretel's text-to-SQL": (lambda n: {"domain": "ports", "sql_prompt": city(n), "sql_context": "CREATE TABLE port (name, code);", "sql": f"SELECT name FROM port WHERE code = {n}", "sql_explanation": PROSE, "sql_task_type_description": PROSE}, "sft", ("CREATE TABLE", "code number"), "SELECT name FROM port WHERE code = 1"),
+    "sql-create-context": (lambda n: {"question": city(n), "context": "CREATE TABLE port (name, code)", "answer": f"SELECT name FROM port WHERE code = {n}"}, "sft", ("CREATE TABLE", "code number"), "SELECT name FROM port WHERE code = 1"),
+    "Spider without its databases": (lambda n: {"db_id": "ports", "question": city(n), "query": f"SELECT name FROM port WHERE code = {n}"}, None, (), None),
+    "BFCL without its answers": (lambda n: {"id": f"s{n}", "question": [chat(n)[:1]], "function": [FIND]}, None, (), None),
+    "SNLI with numbered classes": (lambda n: {"premise": passage(n), "hypothesis": city(n), "label": n % 3}, None, (), None),
+    "STS-B": (lambda n: {"sentence1": passage(n), "sentence2": city(n), "label": n / 2}, None, (), None),
+    "WiC": (lambda n: {"word": "port", "sentence1": passage(n), "sentence2": city(n), "label": n % 2 == 0}, None, (), None),
+    "a verdict that counts from 0 or says who won": (lambda n: {"prompt": city(n), "response_a": "No.", "response_b": PROSE, "label": n % 2}, None, (), None),
+    "RTE with yes or no": (lambda n: {"premise": passage(n), "hypothesis": city(n), "label": ("yes", "no")[n % 2]}, None, (), None),
+    "MultiPL-E": (lambda n: {"language": "js", "prompt": f"// Add {n}.\nfunction f(x){{", "tests": f"assert(f(0) == {n});"}, None, (), None),
     "MAWPS with its numbers apart": (lambda n: {"Question": f"What is number0 plus number1 in {NAMES[n]}?", "Numbers": f"{n} 40", "Answer": n + 40}, None, (), None),
     "JEEBench": (lambda n: {"question": ask(n), "gold": ("B", "ABD", "9", "2.50")[n % 4]}, None, (), None),
     "KTO": (lambda n: {"prompt": chat(n)[:1], "completion": chat(n)[1:], "label": n % 2 == 0}, None, (), None),

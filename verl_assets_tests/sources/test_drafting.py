@@ -185,7 +185,7 @@ def test_calls_beside_a_request_become_the_reply(project, stored):
     tools = [{"name": "find", "description": "Finds.", "parameters": {"code": {"type": "int"}}}]
     calls = [{"name": "find", "arguments": {"code": 1}}, {"name": "find", "arguments": {}}]
     rows = [{"query": city(n), "answers": stored(calls), "tools": stored(tools)} for n in range(3)]
-    project.run("new", "mine", "--from", project.write("rows.jsonl", rows))
+    project.run("new", "mine", "--from", project.write("rows.jsonl", rows), "--kind", "sft")
     project.run("build", "mine")
     row = project.rows()[1]
     asked, reply = json.loads(row["dialogue"])

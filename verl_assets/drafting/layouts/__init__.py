@@ -6,9 +6,22 @@ but can be read in several ways. To add one, write the function and list it here
 
 from collections.abc import Callable
 
+from verl_assets.drafting.ambiguity import require_whole_prompt
 from verl_assets.drafting.draft import Draft, UnsureError, Wanted
 from verl_assets.drafting.fields import Fields
-from verl_assets.drafting.layouts import answers, choice, code, pairs, replies, tasks, verl
+from verl_assets.drafting.layouts import (
+    answers,
+    calls,
+    choice,
+    code,
+    judged,
+    labels,
+    pairs,
+    replies,
+    sql,
+    tasks,
+    verl,
+)
 
 Layout = Callable[[Fields, Wanted], Draft | None]
 
@@ -17,21 +30,29 @@ LAYOUTS: tuple[tuple[str, Layout], ...] = (
     ("rl", verl.verl_rows),
     ("rl", tasks.reasoning_gym),
     ("rl", tasks.constraints),
+    ("rl", tasks.constraints_in_one_field),
     ("rl", code.programs),
+    ("rl", calls.graded_calls),
+    ("rl", sql.graded_queries),
+    ("rl sft", sql.queries_to_imitate),
+    ("rl", judged.rubrics),
     ("rl", choice.multiple_choice),
-    ("sft", replies.prompt_and_calls),
+    ("rl", labels.labelled_texts),
+    ("sft", calls.calls_to_imitate),
     ("rl", answers.question_and_answer),
     ("sft", replies.dialogues),
     ("sft", replies.prompt_and_reply),
     ("sft", replies.dialogues_without_roles),
-    ("rl", answers.prompts_alone),
+    ("rl", judged.no_rule),
 )
-"""With the kind that each gives. The first that fits is taken."""
+"""Each with the values of --kind under which it is tried. The first that fits is taken."""
 
 
 def draft_of(fields: Fields, wanted: Wanted) -> Draft:
-    for kind, layout in LAYOUTS:
-        if wanted.kind in (None, kind) and (draft := layout(fields, wanted)):
+    layouts = [layout for kinds, layout in LAYOUTS if (wanted.kind or "") in kinds]
+    for layout in [judged.rubrics, judged.chosen_reward] if wanted.reward else layouts:
+        if draft := layout(fields, wanted):
+            require_whole_prompt(draft, fields, wanted)
             return draft
     if wanted.kind == "preference":
         raise UnsureError(

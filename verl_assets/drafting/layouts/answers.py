@@ -3,7 +3,7 @@
 import re
 
 from verl_assets.drafting import names, shapes
-from verl_assets.drafting.ambiguity import keep_right_rows, require_whole_prompt
+from verl_assets.drafting.ambiguity import keep_right_rows
 from verl_assets.drafting.draft import Draft, Wanted
 from verl_assets.drafting.fields import Field, Fields
 from verl_assets.drafting.grading import grading_of
@@ -27,7 +27,7 @@ def question_and_answer(fields: Fields, wanted: Wanted) -> Draft | None:
                 _ask_for_unit(draft, fields, question)
             grading.add_to(draft, question)
             keep_right_rows(draft, fields, answer, wanted)
-            require_whole_prompt(draft, fields.without(*candidates), question, grading.answer)
+            draft.spare += candidates
             return draft
     return None
 
@@ -44,23 +44,6 @@ def _ask_for_unit(draft: Draft, fields: Fields, question: Question) -> None:
         asked = f" Give the number in units of {unit.placeholder}."
         question.text += f"{{% if {unit.stored} | default('') | trim %}}{asked}{{% endif %}}"
         draft.use("the answer's unit", unit)
-
-
-def prompts_alone(fields: Fields, wanted: Wanted) -> Draft | None:
-    """Only on request, since it takes a reward model to train on them."""
-    candidates = answer_fields(fields, wanted)
-    question = find_question(fields.without(*candidates), wanted) if wanted.kind else None
-    if question is None:
-        return None
-    draft = Draft("prompts for a learned reward model")
-    question.add_to(draft)
-    draft.keys["reward"] = {"scorer": "model"}
-    draft.reasons.append("scorer: model, since there is no answer that a rule can grade")
-    if wanted.answer:
-        draft.keys["reward"]["answer"] = wanted.answer.reference
-        draft.use("answer", wanted.answer)
-    require_whole_prompt(draft, fields.without(*candidates), question)
-    return draft
 
 
 def answer_fields(fields: Fields, wanted: Wanted) -> list[Field]:

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from verl_assets.drafting import names, shapes
-from verl_assets.drafting.ambiguity import require_whole_prompt
 from verl_assets.drafting.draft import Draft, UnsureError, Wanted, listed
 from verl_assets.drafting.fields import Field, Fields, text_of
-from verl_assets.drafting.grading import ending
+from verl_assets.drafting.grading import SEVERAL_OPTIONS, ending
 from verl_assets.drafting.question import Question, find_question, shows_options
 from verl_assets.errors import RowError
 from verl_assets.rewards.options import Options, options_of
@@ -24,8 +23,9 @@ _WRONG = re.compile(
 _POINTERS = (
     *("answer_key", "answer_letter", "answer_idx", "answer_index", "correct_option", "cop"),
     *("correct_choice", "correct_answer_num", "correct_index", "gold_index", "answer_label"),
+    *("correct_options", "correct_choices", "answer_keys", "answer_indices", "correct_indices"),
     *names.ANSWERS,
-    *("correct", "label", "target", "gold", "solution", "output"),
+    *("correct", "label", "labels", "target", "gold", "solution", "output"),
 )
 _ASKS = ("ctx", "goal", "sentence", "startphrase", "context", "text", "choices")
 
@@ -37,6 +37,8 @@ class Choice:
     keys: dict[str, Any]
     """Of `reward`."""
     answer: Field
+    has_several: bool = False
+    """Whether several options are right in some rows."""
 
 
 def multiple_choice(fields: Fields, wanted: Wanted) -> Draft | None:
@@ -44,19 +46,20 @@ def multiple_choice(fields: Fields, wanted: Wanted) -> Draft | None:
     choice = _scored(fields) or _with_distractors(fields, wanted) or _listed(draft, fields, wanted)
     if choice is None:
         return None
-    rest = fields.without(*choice.fields, choice.answer, *fields.all_named(_POINTERS))
+    draft.spare += fields.all_named(_POINTERS)
+    rest = fields.without(*choice.fields, choice.answer, *draft.spare)
     if (question := find_question(rest, wanted, *_ASKS)) is None:
         raise UnsureError(
             f"{listed(choice.fields)} seems to hold options, but no field is plainly the question.",
             "Give --prompt. The options are added to it.",
         )
     listing = "" if _already_shown(choice, question) else "\n{{ verl.choices }}"
-    question.add_to(draft, listing + ending("choice", question, gap="\n"))
+    request = SEVERAL_OPTIONS * choice.has_several
+    question.add_to(draft, listing + ending("choice", question, request, gap="\n"))
     draft.keys["reward"] = {"scorer": "choice", "answer": choice.answer.reference, **choice.keys}
     draft.use("options", *choice.fields)
     draft.require("answer", choice.answer)
     draft.reasons.append("scorer: choice")
-    require_whole_prompt(draft, rest, question)
     return draft
 
 
@@ -113,15 +116,16 @@ def _listed(draft: Draft, fields: Fields, wanted: Wanted) -> Choice | None:
     candidates = wanted.answers or others.all_named(_POINTERS) or last
     keys: dict[str, Any] = {"choices": _references(holders)}
     # A letter or a text says which option it means. A number may not.
-    for answer in sorted(candidates, key=lambda field: field.holds(shapes.is_whole)):
-        answer = answer.first_item() if answer.holds(_is_lone_item) else answer
+    for answer in sorted(candidates, key=lambda field: field.holds(_are_numbers)):
+        answer = answer.first_item() if answer.share(_is_lone_item) == 1 else answer
         for first in _numberings(answer, holders, options, fields, wanted):
             if _share_found(answer, options, first) >= 0.9:
                 _keep_those_with_options(draft, holders, options)
                 if first is not None:
                     keys["first_choice"] = first
                     draft.reasons.append(f"options are numbered from {first}")
-                return Choice(holders, keys, answer)
+                has_several = any(found[1:] for found in _letters(answer, options, first))
+                return Choice(holders, keys, answer, has_several)
     raise UnsureError(
         f"{listed(holders)} seems to hold options, but "
         + (f"{listed(candidates)} does not pick one." if candidates else "no field picks one."),
@@ -170,16 +174,26 @@ def _is_lone_item(value: Any) -> bool:
     return shapes.is_list(value) and len(value) == 1
 
 
-def _share_found(answer: Field, options: list[Options], first: int | None) -> float:
-    def is_found(listed: Options, value: Any) -> bool:
+def _letters(answer: Field, options: list[Options], first: int | None) -> list[str]:
+    """The right letters of each row that has options and an answer. Empty where none is found."""
+
+    def letters(listed: Options, value: Any) -> str:
         try:
-            return bool(listed.letter_of(value, first))
+            return listed.letter_of(value, first)
         except RowError:
-            return False
+            return ""
 
     pairs = zip(options, answer.values, strict=True)
-    rows = [(listed, value) for listed, value in pairs if listed.texts and text_of(value)]
-    return sum(is_found(*row) for row in rows) / max(len(rows), 1)
+    return [letters(listed, value) for listed, value in pairs if listed.texts and text_of(value)]
+
+
+def _share_found(answer: Field, options: list[Options], first: int | None) -> float:
+    found = _letters(answer, options, first)
+    return sum(map(bool, found)) / max(len(found), 1)
+
+
+def _are_numbers(value: Any) -> bool:
+    return all(map(shapes.is_whole, value if isinstance(value, list) else [value]))
 
 
 def _numberings(
@@ -188,7 +202,7 @@ def _numberings(
     """The ways to read the answer: None for a letter or a text, else the first option's number."""
     if wanted.first_choice is not None:
         return [wanted.first_choice]
-    if not answer.holds(shapes.is_whole):
+    if not answer.holds(_are_numbers):
         return [None]
     shares = {first: _share_found(answer, options, first) for first in (None, 0, 1)}
     best = [first for first, share in shares.items() if share == max(shares.values()) > 0]

@@ -3,10 +3,10 @@
 import re
 
 from verl_assets.drafting import shapes
-from verl_assets.drafting.ambiguity import require_whole_prompt
 from verl_assets.drafting.draft import Draft, UnsureError, Wanted, listed
-from verl_assets.drafting.fields import Field, Fields, literal, text_of
+from verl_assets.drafting.fields import Field, Fields, key_of, literal
 from verl_assets.drafting.layouts.ranked import best_and_worst
+from verl_assets.drafting.layouts.verdicts import better_and_worse, holds_replies
 from verl_assets.drafting.question import find_question
 
 _SIDES = (
@@ -19,14 +19,7 @@ _SIDES = (
     ("preferred", "dispreferred"),
     ("response_j", "response_k"),  # stack-exchange-paired
 )
-# Two replies, the field that picks one, and its values for the first and for the second.
-_PICKED = (
-    ("human_ref_a", "human_ref_b", "labels", "1", "0"),  # SHP
-    ("response_0", "response_1", "better_response_id", "0", "1"),  # PKU-SafeRLHF
-    ("response_1", "response_2", "overall_preference", "-3 -2 -1", "1 2 3"),  # HelpSteer3
-    ("conversation_a", "conversation_b", "winner", "model_a", "model_b"),  # Chatbot Arena
-    ("response_a", "response_b", "winner", "model_a", "model_b"),
-)
+_SCORE = re.compile(r"score|rating|reward|rank")
 _REPLY_MARK = "\n\nAssistant:"
 
 
@@ -35,7 +28,7 @@ def pairs(fields: Fields, wanted: Wanted) -> Draft | None:
     sides = _sides(draft, fields, wanted)
     if sides is None:
         return None
-    draft.use("better and worse reply", *sides, *sides[0].also)
+    draft.use("better and worse reply", *sides)
     rest = fields.without(*draft.used)
     if all(side.holds(_is_transcript) for side in sides):
         sides = _split_transcripts(draft, *sides)
@@ -48,7 +41,6 @@ def pairs(fields: Fields, wanted: Wanted) -> Draft | None:
         draft.reasons.append("prompt: the turns that the two dialogues share")
     elif question := find_question(rest, wanted, "history", "conversations"):
         question.add_to(draft)
-        require_whole_prompt(draft, rest, question)
     else:
         raise UnsureError(
             f"{listed(sides)} are a pair of replies, but no field is plainly their prompt.",
@@ -59,43 +51,41 @@ def pairs(fields: Fields, wanted: Wanted) -> Draft | None:
 
 
 def _sides(draft: Draft, fields: Fields, wanted: Wanted) -> tuple[Field, Field] | None:
-    if wanted.answers:
-        return (wanted.answers[0], wanted.answers[1]) if len(wanted.answers) == 2 else None
-    for better_key, worse_key in _SIDES:
+    if len(wanted.answers) == 2:
+        return _agreeing(draft, fields, *wanted.answers)
+    for better_key, worse_key in () if wanted.answer else _SIDES:
         better, worse = fields.named(better_key), fields.named(worse_key)
-        if better and worse and all(map(_holds_replies, (better, worse))):
-            return better, worse
-    for *keys, for_first, for_second in _PICKED:
-        first, second, picker = map(fields.named, keys)
-        if first and second and picker:
-            return _picked(draft, first, second, picker, for_first.split(), for_second.split())
-    return best_and_worst(draft, fields, wanted)
+        if better and worse and all(map(holds_replies, (better, worse))):
+            return _agreeing(draft, fields, better, worse)
+    picked = better_and_worse(draft, fields, wanted)
+    return picked or (None if wanted.answer else best_and_worst(draft, fields, wanted))
 
 
-def _holds_replies(field: Field) -> bool:
-    is_flag = field.holds(lambda value: re.fullmatch(r"(?i)true|false|[01]", text_of(value)))
-    is_whole = field.holds(lambda v: shapes.is_messages(v) or shapes.is_message(v))
-    return is_whole or (field.holds(shapes.is_scalar) and not is_flag)
-
-
-def _picked(
-    draft: Draft,
-    first: Field,
-    second: Field,
-    picker: Field,
-    for_first: list[str],
-    for_second: list[str],
-) -> tuple[Field, Field]:
-    values = for_first + for_second
-    pick = f"{picker.stored} | default('') | string"
-    decided = sum(text_of(value) in values for value in picker.values) / len(picker.values)
-    draft.keep(f"{pick} in {values}", decided, "prefer neither reply", always=True)
-
-    def side(taken: Field, other: Field) -> Field:
-        expression = f"{taken.stored} if {pick} in {for_first} else {other.stored}"
-        return taken.derived(expression, lambda value: value).reading(picker)
-
-    return side(first, second), side(second, first)
+def _agreeing(draft: Draft, fields: Fields, better: Field, worse: Field) -> tuple[Field, Field]:
+    """Keeps only the pairs whose own scores, such as `score_chosen`, favour the better side."""
+    won, lost = (
+        {*one.key.split("_")} - {*other.key.split("_")}
+        for one, other in ((better, worse), (worse, better))
+    )
+    scores = [f for f in fields.every if _SCORE.search(f.key) and f.holds(shapes.is_number)]
+    by_words = {frozenset(key_of(field.name).split("_")): field for field in scores}
+    for words, high in by_words.items():
+        if won and won <= words and (low := by_words.get(words - won | lost)):
+            high, low = (low, high) if "rank" in words else (high, low)
+            pairs = zip(
+                map(shapes.number, high.values), map(shapes.number, low.values), strict=True
+            )
+            against = sum(a is not None and b is not None and a <= b for a, b in pairs)
+            unscored = [f"not ({field.presence})" for field in (high, low) if field.has_gaps]
+            condition = " or ".join([*unscored, f"{high.stored} | float > {low.stored} | float"])
+            draft.filter(
+                condition,
+                1 - against / fields.size,
+                f"tie or favour {worse.name} by their own scores",
+            )
+            draft.use("scores", high, low)
+            break
+    return better, worse
 
 
 def _is_dialogue(value: object) -> bool:
@@ -116,10 +106,7 @@ def _split_transcripts(draft: Draft, better: Field, worse: Field) -> tuple[Field
     heads = piece(better, 0), piece(worse, 0)
     same = sum(a == b for a, b in zip(*(head.values for head in heads), strict=True))
     condition = f"{heads[0].stored} == {heads[1].stored}"
-    draft.conditions.append(condition)
-    draft.reasons.append(
-        f"prompt: all before the last 'Assistant:', where both sides share it, as "
-        f"{same / len(better.values):.1%} of the sample do"
-    )
+    draft.filter(condition, same / len(better.values), "differ before their last reply")
+    draft.reasons.append("prompt: all before the last 'Assistant:'")
     draft.keys["prompt"] = heads[0].placeholder + _REPLY_MARK
     return piece(better, 2), piece(worse, 2)

@@ -17,8 +17,10 @@ def best_and_worst(draft: Draft, fields: Fields, wanted: Wanted) -> tuple[Field,
     if replies is None or replies.share(shapes.is_list_of) < 1:
         return None
     items = [item for value in replies.filled for item in value]
-    text, grade = _shared_key(items, _TEXTS), _shared_key(items, _GRADES)
-    if not (text and grade) or replies.share(lambda value: len(value) > 1) < 0.5:
+    text, grade = replies.shared_key(_TEXTS), replies.shared_key(_GRADES)
+    if not (text and grade and shapes.is_list_of(items, text, grade)):
+        return None
+    if replies.share(lambda value: len(value) > 1) < 0.5:
         return None
     if not wanted.kind and any(map(_may_grade, fields.without(replies).every)):
         return None
@@ -59,7 +61,3 @@ def _may_grade(field: Field) -> bool:
     """
     is_named = field.key in (*names.ANSWERS, *names.SOLUTIONS) or "test" in field.key
     return is_named and field.share(lambda value: text_of(value) != "None") >= 0.5
-
-
-def _shared_key(items: list[Any], keys: tuple[str, ...]) -> str | None:
-    return next((key for key in keys if items and shapes.is_list_of(items, key)), None)

@@ -1,14 +1,12 @@
 """Supervised data: whole dialogues, or a prompt with the reply to imitate."""
 
 from verl_assets.drafting import names, shapes
-from verl_assets.drafting.ambiguity import keep_right_rows, require_whole_prompt
+from verl_assets.drafting.ambiguity import keep_right_rows
 from verl_assets.drafting.draft import Draft, UnsureError, Wanted, listed
 from verl_assets.drafting.fields import Field, Fields, text_of
 from verl_assets.drafting.layouts.answers import answer_fields
 from verl_assets.drafting.layouts.turns import as_messages
 from verl_assets.drafting.question import Question, completed, find_question
-
-_TOOLS = ("tools", "functions")
 
 
 def dialogues(fields: Fields, wanted: Wanted) -> Draft | None:
@@ -25,8 +23,14 @@ def dialogues(fields: Fields, wanted: Wanted) -> Draft | None:
     ends = sum(map(shapes.has_reply, field.values)) / fields.size
     draft.keep(f"{last} not in ('user', 'human', 'system')", ends, "do not end with a reply")
     keep_right_rows(draft, fields, field, wanted)
-    asked = [f for f in fields.every if f.key in ("context", "documents", "functions", "history")]
-    require_whole_prompt(draft, Fields(asked, fields.size), question)
+    draft.spare_all_but(fields, "context", "documents", "functions", "history")
+    masks = fields.named("loss_mask", "loss_masks", "weights", "trainable", test=shapes.is_list)
+    if masks:
+        raise UnsureError(
+            f"`{masks.name}` seems to say which turns to learn, and is not read there.",
+            "Write a `transform` that sets `weight: 0` on the other turns. To learn them all, give "
+            f"--leave-out {masks.name}.",
+        )
     return draft
 
 
@@ -40,9 +44,9 @@ def dialogues_without_roles(fields: Fields, wanted: Wanted) -> Draft | None:
     if question.media or field.share(lambda turns: shapes.words(turns) >= shapes.PROSE_WORDS) < 0.5:
         return None
     draft.keys["prompt"] = [*question.before, {"messages": messages}]
+    draft.question = question
     draft.use("prompt", *question.fields)
     _add_sft(draft, fields, {})
-    require_whole_prompt(draft, fields, question)
     return draft
 
 
@@ -83,25 +87,9 @@ def prompt_and_reply(fields: Fields, wanted: Wanted) -> Draft | None:
     draft.require("reply", reply)
     _add_sft(draft, fields, {"response": reply.reference})
     keep_right_rows(draft, fields, reply, wanted)
-    require_whole_prompt(draft, fields.without(*candidates), question, reply)
-    return draft
-
-
-def prompt_and_calls(fields: Fields, wanted: Wanted) -> Draft | None:
-    """xLAM's, where the reply is a list of calls to the row's tools."""
-    calls = wanted.answer or fields.named("answers", "answer", "tool_calls", "function_calls")
-    if not calls or not calls.holds(lambda value: shapes.is_list_of(value, "name", "arguments")):
-        return None
-    if not fields.named(*_TOOLS) or not (question := find_question(fields.without(calls), wanted)):
-        return None
-    draft = Draft("requests with the tool calls to imitate")
-    reply = f"{{{{ [dict(role='assistant', tool_calls={calls.expression})] }}}}"
-    question.after.append({"messages": reply})
-    question.add_to(draft)
-    draft.require("calls", calls)
-    _add_sft(draft, fields, {})
-    keep_right_rows(draft, fields, calls, wanted)
-    require_whole_prompt(draft, fields, question)
+    draft.answer, draft.spare = reply, candidates
+    if reply.key in names.ANSWERS and not wanted.kind:
+        draft.reasons.append("no rule can grade these answers; for RL, give --reward judge")
     return draft
 
 
@@ -111,13 +99,13 @@ def _reply(candidates: list[Field], wanted: Wanted) -> Field | None:
         return wanted.answer
     order = [*names.REPLIES, *names.SOLUTIONS, *names.ANSWERS, *names.LABELS, "chosen"]
     usable = [f for f in candidates if f.holds(shapes.is_scalar) or f.holds(shapes.is_messages)]
-    usable = [field for field in usable if wanted.kind or not field.holds(shapes.is_python_list)]
+    usable = [field for field in usable if wanted.kind or not field.holds(shapes.is_python_literal)]
     return min(usable, key=lambda f: order.index(f.key) if f.key in order else 0, default=None)
 
 
 def _add_history(draft: Draft, fields: Fields, question: Question) -> None:
     history = fields.without(*question.fields).named("history")
-    if not history or question.is_given:
+    if not history:
         return
     has_roles = history.holds(shapes.is_messages)
     if messages := f"{{{{ {history.expression} or [] }}}}" if has_roles else as_messages(history):
@@ -127,7 +115,7 @@ def _add_history(draft: Draft, fields: Fields, question: Question) -> None:
 
 def _add_sft(draft: Draft, fields: Fields, keys: dict[str, str]) -> None:
     draft.keys["sft"] = keys
-    tools = fields.named(*_TOOLS, test=lambda value: isinstance(value, list | dict))
+    tools = fields.named(*names.TOOLS, test=lambda value: isinstance(value, list | dict))
     thinking = fields.named("enable_thinking", test=lambda value: isinstance(value, bool))
     for key, field in (("tools", tools), ("enable_thinking", thinking)):
         if field:

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from verl_assets.drafting import shapes
-from verl_assets.drafting.draft import Draft, UnsureError, Wanted
+from verl_assets.drafting.draft import NO_RULE, Draft, UnsureError, Wanted
 from verl_assets.drafting.fields import Field, Fields, text_of
 from verl_assets.drafting.grading import Grading, grading_of
 from verl_assets.drafting.layouts.code import is_paired_tests
@@ -41,6 +41,7 @@ def verl_rows(fields: Fields, wanted: Wanted) -> Draft | None:
         draft.keys["data_source"] = source.placeholder
         draft.used.append(source)
     _keep_the_rest(draft, fields)
+    draft.question = None  # the prompts are those that the rows' makers trained on
     return draft
 
 
@@ -66,10 +67,7 @@ def _by_values(truth: Field, fields: Fields, question: Question, wanted: Wanted)
         return replace(
             grading, why=f"verl has no one scorer for the data_source, and {grading.why}"
         )
-    raise UnsureError(
-        "The ground truths are prose, which no rule can grade.",
-        "For a learned reward model, give --kind rl --prompt prompt.",
-    )
+    raise UnsureError("The ground truths are prose, which no rule can grade.", NO_RULE)
 
 
 def _keep_the_rest(draft: Draft, fields: Fields) -> None:
