@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, ClassVar, Self
 
-from verl_assets.discovery import declared_in
 from verl_assets.recipe.model import Recipe
 from verl_assets.records.batch import Batch, Columns, Problems
 from verl_assets.templates.uses import Use
@@ -32,8 +31,6 @@ class Judged:
 
 
 class Filter:
-    order: ClassVar[int]
-    """Filters run from the lowest."""
     reasons: ClassVar[tuple[str, ...]]
     """For which it removes a row on purpose. Any other counts as a fault."""
     needs_all_rows: ClassVar[bool] = False
@@ -53,8 +50,3 @@ class Filter:
 
     def apply(self, batch: Batch) -> Judged:
         raise NotImplementedError
-
-
-def filters_for(recipe: Recipe) -> list[type[Filter]]:
-    found = [each for each in declared_in(__package__, "FILTER") if each.is_on(recipe)]
-    return sorted(found, key=lambda each: each.order)

@@ -11,7 +11,7 @@ from verl_assets.compare.hashes import answer_hashes, combine, prompt_hashes
 from verl_assets.curation.base import POSITION, Filter, Judged
 from verl_assets.engine.local import Engine
 from verl_assets.errors import RowError
-from verl_assets.formats.base import format_for
+from verl_assets.formats.kinds import format_for
 from verl_assets.recipe.model import Recipe
 from verl_assets.records.batch import Batch, Problems
 from verl_assets.stages.build import Build
@@ -21,7 +21,6 @@ from verl_assets.stages.parts import StoredPart
 
 @dataclass(frozen=True)
 class Duplicates(Filter):
-    order = 10
     reasons = ("duplicate", "conflicting_answers")
     needs_all_rows = True
 
@@ -57,7 +56,6 @@ class Duplicates(Filter):
         return Judged(drop=problems) if self.drops else Judged(flag=problems)
 
 
-FILTER = Duplicates
 _NONE = np.empty((3, 0), np.uint64)
 
 

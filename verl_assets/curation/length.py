@@ -14,7 +14,6 @@ from verl_assets.stages.dataset import Dataset
 
 @dataclass(frozen=True)
 class Length(Filter):
-    order = 30
     reasons = ("prompt_too_long",)
 
     limit: LengthLimit
@@ -39,4 +38,3 @@ class Length(Filter):
         return Judged(drop=too_long, notes=dict.fromkeys(self.notes, len(batch)))
 
 
-FILTER = Length

@@ -26,7 +26,6 @@ _UNRATED = "{count:,} rows have no pass rate, and were kept."
 
 @dataclass(frozen=True)
 class PassRates(Filter):
-    order = 40
     reasons = ("pass_rate",)
 
     options: PassRate
@@ -78,7 +77,6 @@ class PassRates(Filter):
         return Judged(drop=problems, notes={_UNRATED: unrated}, columns=columns)
 
 
-FILTER = PassRates
 
 
 def _rate(value: Any) -> float | None:

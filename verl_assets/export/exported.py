@@ -10,12 +10,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from verl_assets.checks.rows import DOUBTS, RowCheck
-from verl_assets.curation.base import POSITION, Filter, filters_for
+from verl_assets.curation.base import POSITION, Filter
+from verl_assets.curation.filters import filters_for
 from verl_assets.engine.local import Engine
 from verl_assets.errors import RecipeError
 from verl_assets.export.order import KEYS, sort_keys
-from verl_assets.formats.base import OPTIONAL, format_for
-from verl_assets.formats.media.base import media_kinds
+from verl_assets.formats.base import OPTIONAL
+from verl_assets.formats.kinds import format_for
+from verl_assets.formats.kinds import media_kinds
 from verl_assets.recipe.curate import BY_PASS_RATE
 from verl_assets.recipe.model import Recipe
 from verl_assets.records.batch import Batch, Entry, entry

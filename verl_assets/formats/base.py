@@ -1,12 +1,11 @@
 """What a kind of export decides: its replies, its columns and its rules."""
 
 from collections.abc import Iterator, Mapping
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 import pyarrow as pa
 
-from verl_assets.discovery import declared_in
 from verl_assets.formats.dialogue import DIALOGUE
 from verl_assets.recipe.model import Recipe
 from verl_assets.records.batch import Batch, Columns, Problems
@@ -71,15 +70,9 @@ class Format:
         raise NotImplementedError
 
 
-def formats() -> dict[str, Format]:
-    found = declared_in(__package__, "FORMAT")
-    return {each.name: each for each in sorted(found, key=lambda each: each.precedence)}
+def __getattr__(name: str) -> Any:
+    if name not in ("formats", "format_for", "format_of_file"):
+        raise AttributeError(name)
+    from verl_assets.formats import kinds
 
-
-def format_for(recipe: Recipe) -> Format:
-    return formats()[recipe.kind]
-
-
-def format_of_file(names: list[str]) -> Format:
-    marked = (each for each in formats().values() if not set(each.marks).isdisjoint(names))
-    return next(marked, formats()["rl"])
+    return getattr(kinds, name)

@@ -1,21 +1,22 @@
-"""pandera schemas made of columns and rules, and exactly which rows break them."""
+"""What a table must look like, and exactly which of its rows do not.
 
+pandera holds the columns, with their types and nulls. The rules about rows are called directly.
+"""
+
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
-import pandera.pyarrow as pandera
 import pyarrow as pa
-import pyarrow.compute as pc
-from pandera.config import ValidationDepth, config_context
-from pandera.errors import SchemaError, SchemaErrorReason, SchemaErrors
 
 from verl_assets.records.batch import positions
 from verl_assets.records.frames import SOURCE_ROW
 from verl_assets.records.table import single
 
-Schema = pandera.DataFrameSchema
-_SEEN: set[tuple[object, ...]] = set()
+if TYPE_CHECKING:
+    import pandera.pyarrow as pandera
+
 _STRUCTS = ("reward_model", "extra_info")
 
 
@@ -50,6 +51,10 @@ class Rule:
     needs: tuple[str, ...] = ()
     """It applies only to tables that have these columns."""
 
+    @property
+    def name(self) -> str:
+        return self.code
+
 
 @dataclass(frozen=True)
 class Violation:
@@ -57,85 +62,70 @@ class Violation:
     positions: list[int]
 
 
-def table_schema(
-    name: str, description: str, columns: Mapping[str, Column], rules: Sequence[Rule] = ()
-) -> Schema:
-    declared = {
-        key: pandera.Column(
-            column.type,
-            nullable=column.nullable,
-            required=column.required,
-            description=column.description,
-        )
-        for key, column in columns.items()
-    }
-    return Schema(declared, list(map(_check, rules)), name=name, description=description)
+@dataclass(frozen=True)
+class Schema:
+    name: str
+    description: str
+    declared: Mapping[str, Column]
+    rules: Sequence[Rule] = ()
+
+    @functools.cached_property
+    def pandera(self) -> "pandera.DataFrameSchema":
+        import pandera.pyarrow as pandera
+
+        columns = {
+            name: pandera.Column(
+                column.type,
+                nullable=column.nullable,
+                required=column.required,
+                description=column.description,
+            )
+            for name, column in self.declared.items()
+        }
+        return pandera.DataFrameSchema(columns, name=self.name, description=self.description)
+
+    @property
+    def columns(self) -> dict[str, "pandera.Column"]:
+        return dict(self.pandera.columns)
+
+    @property
+    def checks(self) -> Sequence[Rule]:
+        return self.rules
 
 
-def _check(rule: Rule) -> pandera.Check:
-    def passes(data: pandera.PyArrowData) -> Any:
-        if not set(rule.needs) <= set(data.table.column_names):
-            return True
-        broken = single(pc.fill_null(rule.broken(data.table), False))
-        # pandera spends a millisecond on each mask, so it gets one only where a row fails.
-        return pc.invert(broken) if broken.true_count else True
-
-    return pandera.Check(passes, name=rule.code, description=rule.fault, statistics={"rule": rule})
-
-
-def rule_of(check: Any) -> Rule:
-    rule: Rule = check.statistics["rule"]
-    return rule
-
-
-def _errors(schema: Schema, table: pa.Table) -> list[SchemaError]:
-    # pandera's environment variables would otherwise turn every check off.
-    with config_context(validation_enabled=True, validation_depth=ValidationDepth.SCHEMA_AND_DATA):
-        try:
-            schema.validate(table, lazy=True)
-        except SchemaErrors as errors:
-            return list(errors.schema_errors)
-    return []
-
-
-def missing_columns(schema: Schema, names: Sequence[str]) -> list[str]:
-    table = pa.table({name: pa.array([], pa.int64()) for name in names})
-    absent = SchemaErrorReason.COLUMN_NOT_IN_DATAFRAME
-    return [str(e.failure_cases) for e in _errors(schema, table) if e.reason_code == absent]
+table_schema = Schema
 
 
 def violations(schema: Schema, table: pa.Table) -> list[Violation]:
     """A column that is absent or of another type is our own bug, and raises."""
     flat = _flattened(table)
-    found, with_nulls = [], []
-    for error in _errors(_without_known_columns(schema, flat), flat):
-        if error.reason_code == SchemaErrorReason.DATAFRAME_CHECK:
-            passed = single(error.check_output.to_native()["check_output"])
-            found.append(Violation(rule_of(error.check), positions(pc.invert(passed))))
-        elif error.reason_code == SchemaErrorReason.SERIES_CONTAINS_NULLS:
-            with_nulls.append(error.schema.name)
-        else:
-            raise error
-    _SEEN.add(_shape(schema, flat))
+    with_nulls, names = _columns_with_nulls(schema, flat), set(flat.column_names)
+    found = [_violation(rule, flat) for rule in schema.rules if names.issuperset(rule.needs)]
     explained = {at for each in found for at in each.positions} if with_nulls else set()
     for name in with_nulls:  # pandera's own failure cases misplace nulls
-        rule = _not_null(name)
-        if rows := [at for at in positions(single(rule.broken(flat))) if at not in explained]:
-            found.append(Violation(rule, rows))
-    return found
+        null = _violation(_not_null(name), flat)
+        found.append(Violation(null.rule, [at for at in null.positions if at not in explained]))
+    return [violation for violation in found if violation.positions]
 
 
-def _shape(schema: Schema, table: pa.Table) -> tuple[object, ...]:
-    return schema.name, *schema.columns, table.schema.remove_metadata()
+def _violation(rule: Rule, table: pa.Table) -> Violation:
+    return Violation(rule, positions(single(rule.broken(table))))
 
 
-def _without_known_columns(schema: Schema, table: pa.Table) -> Schema:
-    """pandera spends milliseconds on a column, so types that have passed are not tried again."""
-    if _shape(schema, table) not in _SEEN:
-        return schema
-    has_nulls = [name for name in table.column_names if table[name].null_count]
-    columns = {name: column for name, column in schema.columns.items() if name in has_nulls}
-    return Schema(columns, schema.checks, name=schema.name)
+def _columns_with_nulls(schema: Schema, table: pa.Table) -> list[str]:
+    from pandera.config import ValidationDepth, config_context
+    from pandera.errors import SchemaErrorReason, SchemaErrors
+
+    # pandera's environment variables would otherwise turn every check off.
+    with config_context(validation_enabled=True, validation_depth=ValidationDepth.SCHEMA_AND_DATA):
+        try:
+            schema.pandera.validate(table, lazy=True)
+        except SchemaErrors as raised:
+            errors = raised.schema_errors
+            if any(e.reason_code != SchemaErrorReason.SERIES_CONTAINS_NULLS for e in errors):
+                raise
+            return [error.schema.name for error in errors]
+    return []
 
 
 def _flattened(table: pa.Table) -> pa.Table:

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from verl_assets.errors import DataError, UserError
 from verl_assets.records.batch import Entry
 from verl_assets.records.ledger import Counts
-from verl_assets.schema.schemas import Column, Rule, Schema, table_schema, violations
+from verl_assets.schema.schemas import Column, Rule, Schema, violations
 
 MAX_ROWS_SHOWN = 12
 
@@ -26,7 +26,7 @@ class Check:
 
     @classmethod
     def of(cls, schema: Schema) -> Self:
-        return cls(str(schema.name), str(schema.description), schema=schema)
+        return cls(schema.name, schema.description, schema=schema)
 
 
 @dataclass(frozen=True)
@@ -96,7 +96,7 @@ def ledger_schema(max_rejected: float) -> Schema:
             lambda table: pc.equal(table["rows_out"], 0),
         ),
     ]
-    return table_schema("accounting", "Rows in equal rows out plus rows set aside.", columns, rules)
+    return Schema("accounting", "Rows in equal rows out plus rows set aside.", columns, rules)
 
 
 def judge_counts(check: Check, counts: dict[str, Counts], max_rejected: float) -> Verdict:

@@ -6,8 +6,9 @@ from typing import Any, Self
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from verl_assets.formats.base import OPTIONAL, Format, format_for
-from verl_assets.formats.media.base import media_kinds
+from verl_assets.formats.base import OPTIONAL, Format
+from verl_assets.formats.kinds import format_for
+from verl_assets.formats.kinds import media_kinds
 from verl_assets.recipe.model import Recipe
 from verl_assets.records import shapes
 from verl_assets.records.batch import Batch, Columns, Problems

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from verl_assets.formats.dialogue import DIALOGUE
-from verl_assets.formats.media.base import media_kinds
+from verl_assets.formats.kinds import media_kinds
 from verl_assets.formats.prompt import prompts
 from verl_assets.formats.responses import examples
 from verl_assets.recipe.model import Recipe, Sft, Turn

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from verl_assets.engine import progress
 from verl_assets.engine.local import Engine, read_ahead
 from verl_assets.errors import RecipeError, nearest
-from verl_assets.formats.media.base import media_in, media_kinds
+from verl_assets.formats.kinds import media_in, media_kinds
 from verl_assets.recipe.model import Recipe
 from verl_assets.recipe.source import Source
 from verl_assets.records.batch import Batch

@@ -9,8 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from verl_assets.errors import RecipeError, RowError
-from verl_assets.formats.base import OPTIONAL, Format, format_for, formats
-from verl_assets.formats.media.base import media_in, media_kinds
+from verl_assets.formats.base import OPTIONAL, Format
+from verl_assets.formats.kinds import format_for, formats
+from verl_assets.formats.kinds import media_in, media_kinds
 from verl_assets.formats.prompt import turn_template
 from verl_assets.recipe.model import Recipe
 from verl_assets.recipe.reward import Reward
@@ -19,7 +20,7 @@ from verl_assets.records.ledger import Summary
 from verl_assets.records.lists import is_blank
 from verl_assets.rewards.options import listings
 from verl_assets.schema.rules import conversation_rules
-from verl_assets.schema.schemas import ROW_NUMBER, Column, Schema, table_schema
+from verl_assets.schema.schemas import ROW_NUMBER, Column, Schema
 from verl_assets.schema.types import MESSAGES
 from verl_assets.stages.base import Outcome, StoredStage
 from verl_assets.stages.build import Build
@@ -63,7 +64,7 @@ class Templated(StoredStage):
         }
         about = "Roles are known, messages are filled, and tags match the media."
         rules = [*kind.reply_rules(), *conversation_rules("prompt")]
-        return table_schema("conversations", about, columns, rules)
+        return Schema("conversations", about, columns, rules)
 
     @classmethod
     def uses(cls, recipe: Recipe) -> Iterator[Use]:

@@ -10,7 +10,6 @@ from typing import Any, ClassVar
 
 import pyarrow as pa
 
-from verl_assets.discovery import declared_in
 from verl_assets.errors import RowError
 from verl_assets.reads import note_read
 from verl_assets.recipe.model import Recipe
@@ -64,13 +63,12 @@ class Media:
         return broken
 
 
-def media_kinds() -> list[Media]:
-    return declared_in(__package__, "MEDIA")
+def __getattr__(name: str) -> Any:
+    if name not in ("media_kinds", "media_in"):
+        raise AttributeError(name)
+    from verl_assets.formats import kinds
 
-
-def media_in(recipe: Recipe) -> dict[Media, str]:
-    """Each kind that the recipe uses, and the field that holds it."""
-    return {kind: field for kind in media_kinds() if (field := getattr(recipe, kind.name))}
+    return getattr(kinds, name)
 
 
 def listed(value: Any) -> list[Any]:

@@ -1,9 +1,6 @@
-"""One module per file format. A module with `SUFFIXES` and `read` is found by being here."""
+"""One module per file format. Each has `SUFFIXES` and `read`, and is listed here."""
 
-import functools
-import importlib
 import lzma
-import pkgutil
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -15,17 +12,15 @@ from types import ModuleType
 import pyarrow as pa
 
 from verl_assets.errors import DataError, RecipeError
+from verl_assets.sources.readers import columnar, delimited, json_text, workbook
 from verl_assets.sources.readers.base import COMPRESSIONS, Chunk, Reading
 
 _LFS_POINTER = b"version https://git-lfs"
-
-
-@functools.cache
-def _readers() -> dict[str, ModuleType]:
-    modules = [
-        importlib.import_module(f"{__name__}.{m.name}") for m in pkgutil.iter_modules(__path__)
-    ]
-    return {suffix: module for module in modules for suffix in getattr(module, "SUFFIXES", ())}
+_READERS: dict[str, ModuleType] = {
+    suffix: module
+    for module in (columnar, delimited, json_text, workbook)
+    for suffix in module.SUFFIXES
+}
 
 
 def format_of(name: str, stated: str | None = None) -> tuple[str, str | None]:
@@ -33,30 +28,30 @@ def format_of(name: str, stated: str | None = None) -> tuple[str, str | None]:
     path = PurePosixPath(name.lower())
     compression = COMPRESSIONS.get(path.suffix)
     suffix = PurePosixPath(path.stem).suffix if compression else path.suffix
-    return f".{stated}" if stated and suffix not in _readers() else suffix, compression
+    return f".{stated}" if stated and suffix not in _READERS else suffix, compression
 
 
 def is_data_file(name: str) -> bool:
-    return format_of(name)[0] in _readers()
+    return format_of(name)[0] in _READERS
 
 
 def require_data_file(name: str, stated: str | None = None) -> None:
-    if format_of(name, stated)[0] not in _readers():
+    if format_of(name, stated)[0] not in _READERS:
         raise RecipeError(
             f"Cannot tell how to read {name}. Set `source.format`, or save it as one of "
-            f"{', '.join(sorted(_readers()))}, with .gz, .zst, .bz2 or .xz added if it is "
+            f"{', '.join(sorted(_READERS))}, with .gz, .zst, .bz2 or .xz added if it is "
             "compressed."
         )
 
 
 def finds_header(name: str) -> bool:
     """Whether the result may depend on `Reading.hints`."""
-    reader = _readers().get(format_of(name)[0])
+    reader = _READERS.get(format_of(name)[0])
     return reader is None or getattr(reader, "USES_HINTS", False)
 
 
 def read_file(reading: Reading) -> Iterator[Chunk]:
-    reader = _readers()[reading.suffix]
+    reader = _READERS[reading.suffix]
     try:
         _refuse_lfs_pointer(reading)
         with _seekable(reading, getattr(reader, "SEEKS", False)) as plain:
