@@ -45,7 +45,9 @@ class Compared:
     """Whether rows with one index are copies that a recipe asked for, and so no duplicates."""
 
 
-def find_repeats(groups: Sequence[Compared], runs: Sequence[prints.Run], engine: Engine) -> Tally:
+def find_repeats(
+    groups: Sequence[Compared], runs: Sequence[prints.SortedHashFile], engine: Engine
+) -> Tally:
     """Adds to each file's findings. An overlap is named in the earlier of its two groups."""
     files = [(at, findings) for at, group in enumerate(groups) for findings in group.files]
     places = {findings.file: place for place, (_, findings) in enumerate(files)}
@@ -70,7 +72,7 @@ def find_repeats(groups: Sequence[Compared], runs: Sequence[prints.Run], engine:
 
 
 def _search(
-    runs: Sequence[prints.Run],
+    runs: Sequence[prints.SortedHashFile],
     file_of_run: np.ndarray,
     group_of_file: np.ndarray,
     compared: list[Compared],

@@ -53,7 +53,7 @@ def _stated(table: pa.Table) -> np.ndarray:
     return np.full(len(table), _NO_INDEX)
 
 
-class Run(msgspec.Struct, frozen=True):
+class SortedHashFile(msgspec.Struct, frozen=True):
     file: str
     """The one whose rows these are."""
     path: str
@@ -63,16 +63,16 @@ class Run(msgspec.Struct, frozen=True):
         return np.asarray(np.load(self.path, mmap_mode="r"))
 
 
-def write_run(folder: Path, file: str, lines: np.ndarray) -> Run:
+def write_run(folder: Path, file: str, lines: np.ndarray) -> SortedHashFile:
     np.save(path := folder / f"{uuid.uuid4().hex}.npy", lines.take(np.argsort(lines[0]), axis=1))
-    return Run(file, str(path), lines.shape[1])
+    return SortedHashFile(file, str(path), lines.shape[1])
 
 
 class RunWriter:
     def __init__(self, folder: Path) -> None:
         self._folder, self._file, self._size = folder, "", 0
         self._pending: list[np.ndarray] = []
-        self._runs: list[Run] = []
+        self._runs: list[SortedHashFile] = []
 
     def add(self, file: str, first_row: int, prints: np.ndarray | None) -> None:
         if prints is None:
@@ -84,7 +84,7 @@ class RunWriter:
         self._pending.append(placed)
         self._file, self._size = file, self._size + prints.shape[1]
 
-    def close(self) -> list[Run]:
+    def close(self) -> list[SortedHashFile]:
         if self._size:
             self._runs.append(write_run(self._folder, self._file, np.hstack(self._pending)))
         self._pending, self._size = [], 0
@@ -96,7 +96,7 @@ class Bucket:
     number: int
     count: int
 
-    def read(self, runs: Sequence[Run], lines: int = RUN) -> np.ndarray:
+    def read(self, runs: Sequence[SortedHashFile], lines: int = RUN) -> np.ndarray:
         """The first `lines` of its rows, and then the place of each one's run among `runs`."""
         pieces = [np.empty((lines + 1, 0), np.uint64)]
         for place, run in enumerate(runs):
@@ -111,7 +111,7 @@ class Bucket:
         return int(np.searchsorted(keys, np.uint64(2**64 * number // self.count)))
 
 
-def buckets(runs: Sequence[Run]) -> list[Bucket]:
+def buckets(runs: Sequence[SortedHashFile]) -> list[Bucket]:
     count = sum(run.rows for run in runs) // _ROWS_IN_MEMORY + 1
     return [Bucket(number, count) for number in range(count)]
 
@@ -122,3 +122,6 @@ def among(values: np.ndarray, others: np.ndarray) -> np.ndarray:
         return np.zeros(len(values), bool)
     ordered = np.sort(others)
     return np.asarray(ordered.take(np.searchsorted(ordered, values), mode="clip") == values)
+
+
+Run = SortedHashFile

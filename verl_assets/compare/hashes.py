@@ -1,5 +1,6 @@
 """64-bit hashes of prompts and answers, so that a whole split can be compared in memory."""
 
+import operator
 import re
 from typing import Any
 
@@ -14,6 +15,8 @@ from verl_assets.records.values import to_json
 from verl_assets.schema.types import MEDIA_TAGS
 
 ODD = np.uint64(0x9E3779B97F4A7C15)
+_LOWER_CASE = bytes(range(256)).lower()
+_UNSEEN = bytes(range(33)) + b"$\\()[]"
 
 
 def hashes(column: pa.Array | pa.ChunkedArray, *, loose: bool = False) -> np.ndarray:
@@ -84,3 +87,19 @@ def answer_hashes(table: pa.Table, *, loose: bool = False) -> np.ndarray:
             found = hashes(column)
         result = combine(result, found)
     return result
+
+
+def screening_hashes(table: pa.Table) -> np.ndarray:
+    """Equal for any two prompts that may be the same but for case, spacing and maths delimiters.
+
+    It is quick, and some prompts that differ share one, so it only picks the rows to look at.
+    """
+    texts = prompt_texts(table).fill_null("")
+    is_wide = pc.invert(pc.string_is_ascii(texts))
+    if is_wide.true_count:
+        plain = pc.replace_substring_regex(pc.utf8_lower(texts.filter(is_wide)), r"[^\P{Z} ]", "")
+        texts = pc.replace_with_mask(texts, is_wide, plain)
+    values = texts.view(pa.binary()).to_numpy(zero_copy_only=False)
+    bare = map(operator.methodcaller("translate", _LOWER_CASE, _UNSEEN), values)
+    found = np.fromiter(map(xxhash.xxh3_64_intdigest, bare), np.uint64, len(texts))
+    return combine(found, media_hashes(table))

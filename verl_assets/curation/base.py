@@ -1,17 +1,16 @@
 """One step of `curate`."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, ClassVar, Self
 
 from verl_assets.recipe.model import Recipe
 from verl_assets.records.batch import Batch, Columns, Problems
-from verl_assets.templates.uses import Use
 
 if TYPE_CHECKING:
     from verl_assets.engine.local import Engine
     from verl_assets.stages.build import Build
     from verl_assets.stages.dataset import Dataset
+    from verl_assets.stages.parts import Part
 
 POSITION = "\0position"
 """A column of the batches that filters get: each row's place in its split, before any filter."""
@@ -40,13 +39,22 @@ class Filter:
         raise NotImplementedError
 
     @classmethod
-    def uses(cls, recipe: Recipe) -> Iterator[Use]:
-        return iter(())
+    def is_default(cls, recipe: Recipe) -> bool:
+        """Whether it is on without being asked for, and so will seldom remove a row."""
+        return False
 
     @classmethod
     def prepare(cls, rows: "Dataset", build: "Build", engine: "Engine") -> Self:
         """Once for a build. The result is sent to the workers."""
         raise NotImplementedError
+
+    def cache_key(self, part: "Part", start: int) -> str | None:
+        """A digest of all that decides what it does to a part, besides the part's own rows.
+
+        It is empty if the filter does nothing there. None has the filter applied in every build.
+        `start` is the POSITION of the part's first row.
+        """
+        return None
 
     def apply(self, batch: Batch) -> Judged:
         raise NotImplementedError

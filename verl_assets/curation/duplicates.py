@@ -1,85 +1,157 @@
-"""`curate.duplicates`: repeats of a prompt within a split."""
+"""Rows that share a prompt: `curate.duplicates`, and the two kinds that go without being asked.
 
-import functools
+By default, a training row that copies a held-out one is set aside, and so are rows that give one
+prompt short answers that differ by more than their spelling. Plain repeats stay.
+"""
+
+import re
+from collections import Counter
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-import pyarrow as pa
+import xxhash
 
-from verl_assets.compare.hashes import answer_hashes, combine, prompt_hashes
+from verl_assets.compare.hashes import combine
+from verl_assets.curation import candidates as keys
 from verl_assets.curation.base import POSITION, Filter, Judged
 from verl_assets.engine.local import Engine
 from verl_assets.errors import RowError
 from verl_assets.formats.kinds import format_for
 from verl_assets.recipe.model import Recipe
-from verl_assets.records.batch import Batch, Problems
+from verl_assets.records.batch import Batch
 from verl_assets.stages.build import Build
 from verl_assets.stages.dataset import Dataset
-from verl_assets.stages.parts import StoredPart
+from verl_assets.stages.executor import Executor, Step, cache_of
+from verl_assets.stages.parts import Part
+
+_HELD_OUT = re.compile(r"(?i)(?<![a-z])(?:test|val|dev|eval|held|holdout)")
+_REASONS = ("duplicate", "conflicting_answers", "leak")
+_DUPLICATE, _CONFLICT, _LEAK = range(3)
+_DETAILS = (
+    "it repeats row {row}",
+    "row {row} has its prompt and another answer",
+    "it is a copy of row {row} of {split}",
+)
+_DEFAULTS = {
+    _CONFLICT: "{count:,} rows were set aside for giving one prompt different answers. "
+    "`curate: {{duplicates: report}}` keeps them.",
+    _LEAK: "{count:,} training rows were set aside as copies of held-out rows. "
+    "`curate: {{leaks: report}}` keeps them.",
+}
+_NONE = np.empty((4, 0), np.int64)
 
 
 @dataclass(frozen=True)
 class Duplicates(Filter):
-    reasons = ("duplicate", "conflicting_answers")
+    reasons = _REASONS
     needs_all_rows = True
 
-    drops: bool
-    repeats: dict[str, np.ndarray]
-    """For each split: the repeats' positions, the row that each matched, and 1 if they disagree."""
+    action: str | None
+    """`curate.duplicates`."""
+    matches: dict[str, np.ndarray]
+    """For each split, four lines: a row's position, its reason, and its match's split and row."""
 
     @classmethod
     def is_on(cls, recipe: Recipe) -> bool:
-        return bool(recipe.curate.duplicates)
+        return True
+
+    @classmethod
+    def is_default(cls, recipe: Recipe) -> bool:
+        return not recipe.curate.duplicates
 
     @classmethod
     def prepare(cls, rows: Dataset, build: Build, engine: Engine) -> Self:
-        keys = functools.partial(_keys, format_for(build.recipe).answers_conflict)
-        repeats = {
-            split: _repeats(*np.hstack([_NONE, *engine.map(keys, rows.parts(split))]))
-            for split in rows.splits
-        }
-        return cls(build.recipe.curate.duplicates == "drop", repeats)
+        recipe = build.recipe
+        found = keys.candidates(rows, Executor(engine, cache_of(build), build.name))
+        matches = {split: _within(own, at, recipe) for at, (split, own) in enumerate(found.items())}
+        if "train" in found and not (recipe.curate.leaks or recipe.mix):  # else `Leaks` is on
+            both = np.hstack([matches["train"], *_copies(found)])
+            matches["train"] = both[:, np.argsort(both[0], kind="stable")]
+        return cls(recipe.curate.duplicates, matches)
+
+    def _among(self, split: str, start: int, size: int) -> np.ndarray:
+        """The matches of these rows, with their positions counted from the first."""
+        matches = self.matches[split]
+        low, high = np.searchsorted(matches[0], [start, start + size])
+        return np.asarray(matches[:, low:high] - np.array([[start], [0], [0], [0]]))
+
+    def cache_key(self, part: Part, start: int) -> str:
+        own = self._among(part.split, start, part.rows)
+        return f"{xxhash.xxh3_128_hexdigest(own.tobytes())}{list(self.matches)}" * bool(own.size)
 
     def apply(self, batch: Batch) -> Judged:
-        positions, repeats = batch.columns[POSITION].to_numpy(), self.repeats[batch.split]
-        start, stop = np.searchsorted(repeats[0], [positions[0], positions[-1] + 1])
-        problems = Problems()
-        for position, row, disagrees in repeats[:, start:stop].T.tolist():
-            words = (
-                ("conflicting_answers", f"row {row} has its prompt and another answer")
-                if disagrees
-                else ("duplicate", f"it repeats row {row}")
-            )
-            at = position - int(positions[0])  # no filter comes before this one
-            problems[at] = RowError(*words, {"split": batch.split, "row": row})
-        return Judged(drop=problems) if self.drops else Judged(flag=problems)
+        judged, splits, unasked = Judged(), list(self.matches), Counter[str]()
+        start = batch.columns[POSITION][0].as_py()  # no filter comes before this one
+        decisions = batch.columns.get("decision")
+        for at, kind, split, row in self._among(batch.split, start, len(batch)).T.tolist():
+            if kind == _CONFLICT and decisions is not None and decisions[at].is_valid:
+                continue  # somebody has looked at this row's answer
+            matched = {"split": splits[split], "row": row}
+            error = RowError(_REASONS[kind], _DETAILS[kind].format(**matched), matched)
+            if kind != _LEAK and self.action == "report":
+                judged.flag[at] = error
+            elif judged.drop.setdefault(at, error) is error and (kind == _LEAK or not self.action):
+                unasked[_DEFAULTS[kind]] += 1
+        judged.notes.update(unasked)
+        return judged
 
 
-_NONE = np.empty((3, 0), np.uint64)
+def screening_steps(_: Build) -> list[Step]:
+    return [keys.SCREENING]
 
 
-def _keys(answers_conflict: bool, part: StoredPart) -> np.ndarray:
-    found = [_NONE]
-    for batch in part.batches():
-        table = pa.table(batch.columns)
-        prompts, answers = prompt_hashes(table, loose=True), answer_hashes(table, loose=True)
-        prompts = prompts if answers_conflict else combine(prompts, answers)
-        found.append(np.array([prompts, answers, batch.rows.to_numpy().view(np.uint64)]))
-    return np.hstack(found)
+def _within(rows: np.ndarray, split: int, recipe: Recipe) -> np.ndarray:
+    """The matches within one split."""
+    has_one_answer = format_for(recipe).answers_conflict
+    prompts = rows[keys.PROMPT]
+    if not recipe.curate.duplicates:
+        if not (has_one_answer and _compares_answers(recipe)):
+            return _NONE
+        rows = rows[:, rows[keys.IS_SHORT] > 0]
+        prompts = combine(rows[keys.PROMPT], rows[keys.SETUP])
+    answers = rows[keys.ANSWER]
+    matched, conflicts = _matched(prompts if has_one_answer else combine(prompts, answers), answers)
+    listed = np.flatnonzero(matched >= 0 if recipe.curate.duplicates else conflicts)
+    kinds = np.where(conflicts[listed], _CONFLICT, _DUPLICATE)
+    return _matches(rows[:, listed], kinds, split, rows[:, matched[listed]])
 
 
-def _repeats(prompts: np.ndarray, answers: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    rows = rows.view(np.int64)
+def _compares_answers(recipe: Recipe) -> bool:
+    """A judge, or tests that are run, may accept one reply for two different ground truths."""
+    scorer = recipe.reward and recipe.reward.resolved_scorer
+    return not (scorer and (scorer.runs_code or scorer.cost == "paid" or scorer.style == "model"))
+
+
+def _matched(prompts: np.ndarray, answers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each row, the one that it repeats or contradicts, or -1; and whether it contradicts."""
     _, first, group = np.unique(prompts, return_index=True, return_inverse=True)
     leader = first[group]
-    matched = np.where(leader == np.arange(len(rows)), -1, rows[leader])
+    matched = np.where(leader == np.arange(len(prompts)), -1, leader)
     # Each row of a group that disagrees is matched with one whose answer is not its own.
     dissenters = np.flatnonzero(answers != answers[leader])[::-1]
     dissenter = np.full(len(first), -1)
     dissenter[group[dissenters]] = dissenters
-    conflicting = dissenter[group] >= 0
-    agreeing = conflicting & (answers == answers[leader])
-    matched[agreeing] = rows[dissenter[group[agreeing]]]
-    positions = np.flatnonzero(matched >= 0)
-    return np.array([positions, matched[positions], conflicting[positions]], np.int64)
+    conflicts = dissenter[group] >= 0
+    agreeing = conflicts & (answers == answers[leader])
+    matched[agreeing] = dissenter[group[agreeing]]
+    return matched, conflicts
+
+
+def _copies(found: dict[str, np.ndarray]) -> list[np.ndarray]:
+    """The training rows that copy a row of each held-out split. `train_small` is not one."""
+    train, copies = found["train"], []
+    for at, (split, held) in enumerate(found.items()):
+        if _HELD_OUT.search(split) and "train" not in split and held.size:
+            words, first = np.unique(held[keys.WORDS], return_index=True)
+            nearest = np.searchsorted(words, train[keys.WORDS]).clip(max=len(words) - 1)
+            is_copy = words[nearest] == train[keys.WORDS]
+            copies.append(_matches(train[:, is_copy], _LEAK, at, held[:, first[nearest[is_copy]]]))
+    return copies
+
+
+def _matches(
+    rows: np.ndarray, kinds: np.ndarray | int, split: int, others: np.ndarray
+) -> np.ndarray:
+    lines = rows[keys.POSITION], kinds, split, others[keys.ROW]
+    return np.array([np.broadcast_to(line, rows.shape[1]).astype(np.int64) for line in lines])

@@ -1,15 +1,18 @@
 """`curate.max_prompt_tokens`: prompts that are too long."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Self
 
 from verl_assets.compare.token_counts import IMAGES_NOTE, LengthLimit
 from verl_assets.curation.base import Filter, Judged
+from verl_assets.digests import digest, file_state
 from verl_assets.engine.local import Engine
 from verl_assets.recipe.model import Recipe
 from verl_assets.records.batch import Batch
 from verl_assets.stages.build import Build
 from verl_assets.stages.dataset import Dataset
+from verl_assets.stages.parts import Part
 
 
 @dataclass(frozen=True)
@@ -18,6 +21,8 @@ class Length(Filter):
 
     limit: LengthLimit
     notes: tuple[str, ...]
+    tokenizer_state: str
+    """Changes when a local tokenizer's files do."""
 
     @classmethod
     def is_on(cls, recipe: Recipe) -> bool:
@@ -31,10 +36,12 @@ class Length(Filter):
         notes = [IMAGES_NOTE] if build.uses("images") else []
         if build.uses("tools") and not tools:
             notes.append("Tool schemas were not counted: set `curate.tool_schemas`.")
-        return cls(LengthLimit(options.tokenizer, options.max_prompt_tokens, tools), tuple(notes))
+        limit = LengthLimit(options.tokenizer, options.max_prompt_tokens, tools)
+        return cls(limit, tuple(notes), file_state(sorted(Path(options.tokenizer).glob("*"))))
+
+    def cache_key(self, part: Part, start: int) -> str:
+        return digest(self)
 
     def apply(self, batch: Batch) -> Judged:
         too_long = self.limit.problems(batch.columns["prompt"])
         return Judged(drop=too_long, notes=dict.fromkeys(self.notes, len(batch)))
-
-

@@ -1,25 +1,23 @@
 """`curate.pass_rate`: keeping the rows that a model sometimes solves."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Self
 
-import numpy as np
 import pyarrow as pa
 
-from verl_assets.curation.base import POSITION, Filter, Judged
+from verl_assets.curation.base import Filter, Judged
+from verl_assets.digests import digest
 from verl_assets.engine.local import Engine
 from verl_assets.errors import RowError
 from verl_assets.recipe.curate import PassRate
 from verl_assets.recipe.model import Recipe
-from verl_assets.recipe.replies import ModelReplies
 from verl_assets.records.batch import Batch, Problems
 from verl_assets.records.values import is_null, to_text
 from verl_assets.stages.assembly import PASS_RATE
 from verl_assets.stages.build import Build
 from verl_assets.stages.dataset import Dataset
+from verl_assets.stages.parts import Part
 from verl_assets.templates.template import field_or_template
-from verl_assets.templates.uses import Use, field_uses
 
 _UNRATED = "{count:,} rows have no pass rate, and were kept."
 
@@ -29,42 +27,24 @@ class PassRates(Filter):
     reasons = ("pass_rate",)
 
     options: PassRate
-    rates: dict[str, np.ndarray]
-    """By split and position, where the filter has replies of its own."""
 
     @classmethod
     def is_on(cls, recipe: Recipe) -> bool:
         return bool(recipe.curate.pass_rate)
 
     @classmethod
-    def uses(cls, recipe: Recipe) -> Iterator[Use]:
-        rate = recipe.curate.pass_rate
-        assert rate
-        return field_uses("curate.pass_rate", None, rate.field, rate.replies and rate.replies.match)
-
-    @classmethod
     def prepare(cls, rows: Dataset, build: Build, engine: Engine) -> Self:
-        options, rates = build.recipe.curate.pass_rate, {}
-        assert options
-        if options.replies:
-            from verl_assets.stages.grading import graded
+        assert build.recipe.curate.pass_rate
+        return cls(build.recipe.curate.pass_rate)
 
-            replies = ModelReplies(**options.replies.model_dump(), splits=options.splits)
-            with graded(rows, build, replies) as grades:
-                for split, tasks in grades.tasks.items():
-                    found = map(grades.tally.of, tasks.tolist())
-                    rates[split] = np.array(
-                        [t.paid / t.replies if t.replies else np.nan for t in found]
-                    )
-        return cls(options, rates)
+    def cache_key(self, part: Part, start: int) -> str:
+        return digest(self)
 
     def apply(self, batch: Batch) -> Judged:
         if batch.split not in self.options.splits:
             return Judged()
         problems = Problems()
-        if self.options.replies:
-            values = self.rates[batch.split][batch.columns[POSITION].to_numpy()].tolist()
-        elif self.options.field:
+        if self.options.field:
             values = field_or_template(self.options.field).evaluate(batch, problems)
         else:
             values = batch.columns[PASS_RATE].to_pylist()
@@ -75,8 +55,6 @@ class PassRates(Filter):
                 problems[at] = RowError("pass_rate", f"its pass rate is {rate:.4g}")
         columns = {PASS_RATE: pa.array(rates, pa.float64())}
         return Judged(drop=problems, notes={_UNRATED: unrated}, columns=columns)
-
-
 
 
 def _rate(value: Any) -> float | None:

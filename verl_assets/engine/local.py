@@ -8,7 +8,6 @@ from contextlib import ExitStack, closing, contextmanager
 from typing import Any, Protocol, TypeVar
 
 from verl_assets.errors import missing_extra
-from verl_assets.rewards.audit.grader import graders
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -19,7 +18,7 @@ _MAX_THREADS = 8
 class Engine(Protocol):
     def map(self, function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]: ...
 
-    def map_apart(self, function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+    def map_in_subprocesses(self, function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
         """The same in processes that have run nothing else, for a user's code."""
 
 
@@ -51,7 +50,7 @@ class InOrder:
     def map(self, function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
         return map(function, items)
 
-    map_apart = map
+    map_in_subprocesses = map
 
 
 class Threads:
@@ -68,7 +67,7 @@ class Threads:
             lambda x: self.pool.submit(function, x), lambda f: f.result(), items, self.count
         )
 
-    def map_apart(self, function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+    def map_in_subprocesses(self, function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
         from verl_assets.engine.processes import map_in_processes
 
         return self.cleanup.enter_context(closing(map_in_processes(function, items, self.count)))
@@ -81,13 +80,12 @@ def open_engine(name: str) -> Iterator[Engine]:
             from verl_assets.engine.ray_tasks import ray_tasks
         except ModuleNotFoundError as error:
             raise missing_extra("ray", "--engine ray") from error
-        with graders(), ray_tasks() as engine:
+        with ray_tasks() as engine:
             yield engine
         return
     threads = Threads()
     try:
-        # Closed first, which frees a thread that waits for a reward function.
-        with graders(), threads.cleanup:
+        with threads.cleanup:
             yield threads
     finally:
         threads.pool.shutdown(cancel_futures=True)

@@ -73,7 +73,7 @@ class RayTasks:
     def map(self, function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
         return self._map(self._task, function, items)
 
-    def map_apart(self, function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+    def map_in_subprocesses(self, function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
         # Ray starts new workers for an environment that it has not seen.
         fresh = {"env_vars": {"VERL_ASSETS_WORKER_GROUP": secrets.token_hex(8)}}
         return self._map(self._task.options(runtime_env=fresh), function, items)

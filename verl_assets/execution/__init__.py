@@ -1,1 +1,1 @@
-"""Running a build or a preview, and where its parts are computed: threads, processes or Ray."""
+"""Running a build or a preview, from its source to its export."""

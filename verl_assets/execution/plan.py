@@ -1,5 +1,23 @@
-"""Which stages a recipe has, up to its export."""
+"""A recipe's stages up to its export, and the work that shares their pass over the rows."""
 
-from verl_assets.stages.chain import all_stages
+from verl_assets.curation.duplicates import screening_steps
+from verl_assets.export.exported import Exported
+from verl_assets.export.pieces import foreseen_steps
+from verl_assets.recipe.model import Recipe
+from verl_assets.schema.schemas import Schema
+from verl_assets.stages import chain
+from verl_assets.stages.base import Stage
+from verl_assets.stages.raw import Raw
 
-__all__ = ["all_stages"]
+STEPS_AFTER: chain.StepsAfter = {"templated": screening_steps, "rewarded": foreseen_steps}
+
+
+def all_stages(recipe: Recipe) -> list[type[Stage]]:
+    return [*chain.stored_stages(recipe), Exported]
+
+
+def schema_of(stage: type[Stage], recipe: Recipe) -> Schema:
+    """That of `raw` has the fields that the later stages read."""
+    if issubclass(stage, Raw):
+        return stage.schema(recipe, chain.source_fields(recipe))
+    return stage.schema(recipe)

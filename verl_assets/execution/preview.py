@@ -1,25 +1,32 @@
 """The rows that a build would export first. The same stages run, in a temporary folder."""
 
+import json
 import tempfile
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-import msgspec
 import pyarrow as pa
 
 from verl_assets.checks.guessable import flag_guessable
-from verl_assets.engine.local import open_engine
+from verl_assets.compare.fingerprints import indexes
 from verl_assets.errors import DataError
-from verl_assets.export.exported import Exported, placed_parts, without_working_columns
+from verl_assets.execution.plan import all_stages
+from verl_assets.export.exported import (
+    Exported,
+    placed_batches,
+    placed_parts,
+    without_working_columns,
+)
 from verl_assets.export.order import in_order
 from verl_assets.manifest.model import version_folder
-from verl_assets.records.batch import Entry
+from verl_assets.records.batch import Entry, json_lines
 from verl_assets.records.ledger import Summary, totals
 from verl_assets.schema.findings import Finding, Findings, errors_first
 from verl_assets.stages import chain
 from verl_assets.stages.build import Build
 from verl_assets.stages.dataset import Dataset
+from verl_assets.stages.executor import executing
 from verl_assets.stages.freshness import pinned
 
 _FEWEST_TRIED = 50
@@ -58,12 +65,14 @@ class Preview:
 
 def preview(build: Build, size: int, source: Any = None) -> Preview:
     """Reads more of the source, and then more again, until it has `size` rows."""
-    reads_all = any(stage.needs_all_rows(build.recipe) for stage in chain.all_stages(build.recipe))
+    reads_all = any(stage.needs_all_rows(build.recipe) for stage in all_stages(build.recipe))
     with tempfile.TemporaryDirectory(prefix="verl-assets-") as scratch:
         build = pinned(replace(build, scratch=Path(scratch)).overridden(source=source))
         tried = max(2 * size, _FEWEST_TRIED)
         while True:
-            rows = chain.unchecked(replace(build, first_rows=None if reads_all else tried))
+            rows = chain.rows_ignoring_rejections(
+                replace(build, first_rows=None if reads_all else tried)
+            )
             result = _first_rows(rows, build, size)
             counts = totals([dataset.summary for dataset in rows.chain]).values()
             is_exhausted = sum(split.rows_in for split in counts) < tried
@@ -76,24 +85,27 @@ def preview(build: Build, size: int, source: Any = None) -> Preview:
 def _first_rows(rows: Dataset, build: Build, size: int) -> Preview:
     notes = [*build.snapshot.notes, *rows.notes]
     result = Preview(rows.splits[0], rows.at("rewarded").summary, notes)
-    findings, seen = Findings(result.split), 0
-    with open_engine(build.engine) as engine:
-        stage = Exported.of(build).prepare(rows, build, engine)
+    findings = Findings(result.split)
+    with executing(build) as executor:
+        stage = Exported.of(build).prepare(rows, build, executor.engine)
         stage = stage.located(f"{build.destinations[0]}/{version_folder('VERSION')}")
         assert stage.row_check
         result.left_out = stage.left_out
         is_sorted, head = stage.sorts(result.split), None
         for placed in placed_parts(rows, result.split):
-            removed = []
-            for curated in stage.curated(placed):
-                removed += curated.removed
+            removed: list[bytes] = []
+            for curated in (
+                each for batch in placed_batches(placed) for each in stage.curated(batch)
+            ):
+                removed += json_lines(curated.removed)
                 if len(curated.table):
                     table, doubts = without_working_columns(curated.table)
-                    findings.extend(stage.row_check(table, doubts)[0], seen)
+                    (found := stage.row_check(table, doubts)[0]).renumber(indexes(table))
+                    findings.extend(found)
                     head = pa.concat_tables([*([head] if head else []), curated.table])
-                    head, seen = (in_order(head) if is_sorted else head)[:size], seen + len(table)
+                    head = (in_order(head) if is_sorted else head)[:size]
             room = _MAX_LISTED - len(result.set_aside)
-            result.set_aside += map(msgspec.json.decode, placed[0].rejected(removed)[:room])
+            result.set_aside += map(json.loads, placed[0].rejected(removed)[:room])
             if head and len(head) == size and not is_sorted:
                 last = head["extra_info"][-1]["index"].as_py()
                 result.set_aside = [entry for entry in result.set_aside if entry["row"] <= last]

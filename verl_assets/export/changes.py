@@ -12,7 +12,7 @@ import msgspec
 import numpy as np
 
 from verl_assets.compare import fingerprints as prints
-from verl_assets.compare.fingerprints import Run, RunWriter
+from verl_assets.compare.fingerprints import RunWriter, SortedHashFile
 from verl_assets.compare.hashes import combine
 from verl_assets.digests import code_digest, digest, file_sha256
 from verl_assets.engine.local import Engine
@@ -46,7 +46,7 @@ class Rows(msgspec.Struct):
 def changes_since(
     previous: Export,
     manifest: Manifest,
-    runs: Sequence[Run],
+    runs: Sequence[SortedHashFile],
     work: Path,
     scratch: Path,
     engine: Engine,
@@ -72,9 +72,9 @@ def differences(old: Export, new: Export, engine: Engine) -> dict[str, dict[str,
 
 def _by_split(
     old: Manifest,
-    before: Sequence[Run],
+    before: Sequence[SortedHashFile],
     new: Manifest,
-    after: Sequence[Run],
+    after: Sequence[SortedHashFile],
     scratch: Path,
     engine: Engine,
 ) -> dict[str, dict[str, Rows]]:
@@ -84,11 +84,13 @@ def _by_split(
     }
 
 
-def _of(split: str, manifest: Manifest, runs: Sequence[Run]) -> list[Run]:
+def _of(split: str, manifest: Manifest, runs: Sequence[SortedHashFile]) -> list[SortedHashFile]:
     return [run for run in runs if manifest.files[run.file].split == split]
 
 
-def _compare(before: list[Run], after: list[Run], scratch: Path, engine: Engine) -> dict[str, Rows]:
+def _compare(
+    before: list[SortedHashFile], after: list[SortedHashFile], scratch: Path, engine: Engine
+) -> dict[str, Rows]:
     buckets = prints.buckets([*before, *after])
     found = list(engine.map(functools.partial(_unmatched, before, after, scratch), buckets))
     gone, new = [each[0] for each in found], [each[1] for each in found]
@@ -99,8 +101,8 @@ def _compare(before: list[Run], after: list[Run], scratch: Path, engine: Engine)
 
 
 def _unmatched(
-    before: list[Run], after: list[Run], scratch: Path, bucket: prints.Bucket
-) -> tuple[Run, Run, Rows]:
+    before: list[SortedHashFile], after: list[SortedHashFile], scratch: Path, bucket: prints.Bucket
+) -> tuple[SortedHashFile, SortedHashFile, Rows]:
     """The rows whose prompt is gone, those whose prompt is new, and those with another answer."""
     old, new = (bucket.read(runs, prints.POSITION) for runs in (before, after))
     stays = prints.among(old[prints.PROMPT], new[prints.PROMPT])
@@ -108,26 +110,28 @@ def _unmatched(
     pairs = [combine(rows[prints.PROMPT], rows[prints.ANSWER]) for rows in (new, old)]
     relabelled = Rows.of(new[prints.INDEX, is_known & ~prints.among(*pairs)])
 
-    def by_index_and_answer(rows: np.ndarray) -> Run:
+    def by_index_and_answer(rows: np.ndarray) -> SortedHashFile:
         keys = combine(rows[prints.INDEX], rows[prints.ANSWER])
         return prints.write_run(scratch, "", np.array([keys, rows[prints.INDEX]]))
 
     return by_index_and_answer(old[:, ~stays]), by_index_and_answer(new[:, ~is_known]), relabelled
 
 
-def _paired(gone: list[Run], new: list[Run], bucket: prints.Bucket) -> tuple[Rows, Rows, Rows]:
+def _paired(
+    gone: list[SortedHashFile], new: list[SortedHashFile], bucket: prints.Bucket
+) -> tuple[Rows, Rows, Rows]:
     """Those added, removed and reworded. A reworded row has its old index and answer."""
     old, now = (bucket.read(runs, 2) for runs in (gone, new))
     is_back, was_there = prints.among(old[0], now[0]), prints.among(now[0], old[0])
     return Rows.of(now[1, ~was_there]), Rows.of(old[1, ~is_back]), Rows.of(now[1, was_there])
 
 
-def _all_runs(export: Export, scratch: Path, engine: Engine) -> list[Run]:
+def _all_runs(export: Export, scratch: Path, engine: Engine) -> list[SortedHashFile]:
     read = functools.partial(_read_runs, export, scratch)
     return [run for runs in engine.map(read, export.manifest.parquet_files()) for run in runs]
 
 
-def _read_runs(export: Export, scratch: Path, name: str) -> list[Run]:
+def _read_runs(export: Export, scratch: Path, name: str) -> list[SortedHashFile]:
     runs, row = RunWriter(scratch), 0
     has_prompt = "prompt" not in export.manifest.recipe.get("columns", {})
     for table in export.file_tables(name, prints.COLUMNS if has_prompt else None):
@@ -140,7 +144,7 @@ def _folder(version: str, work: Path) -> Path:
     return work / _KEPT / digest(version, code_digest())
 
 
-def keep_runs(version: str, runs: Sequence[Run], work: Path, engine: Engine) -> None:
+def keep_runs(version: str, runs: Sequence[SortedHashFile], work: Path, engine: Engine) -> None:
     """For the next build, which then need not read this version. Only the last is kept."""
     folder = _folder(version, work)
     shutil.rmtree(folder.parent, ignore_errors=True)
@@ -151,16 +155,16 @@ def keep_runs(version: str, runs: Sequence[Run], work: Path, engine: Engine) -> 
         write_atomically(folder / _LIST, msgspec.json.encode(list(zip(kept, hashes, strict=True))))
 
 
-def _kept_runs(version: str, work: Path, scratch: Path, engine: Engine) -> list[Run]:
+def _kept_runs(version: str, work: Path, scratch: Path, engine: Engine) -> list[SortedHashFile]:
     with suppress(OSError, msgspec.DecodeError, UnicodeDecodeError):
         listed = (_folder(version, work) / _LIST).read_bytes()
-        kept = msgspec.json.decode(listed, type=list[tuple[Run, str]])
+        kept = msgspec.json.decode(listed, type=list[tuple[SortedHashFile, str]])
         runs = [_moved(run, scratch) for run, _ in kept]
         if list(engine.map(file_sha256, [Path(r.path) for r in runs])) == [h for _, h in kept]:
             return runs
     return []
 
 
-def _moved(run: Run, folder: Path) -> Run:
+def _moved(run: SortedHashFile, folder: Path) -> SortedHashFile:
     os.link(run.path, path := folder / Path(run.path).name)
     return msgspec.structs.replace(run, path=str(path))

@@ -10,10 +10,11 @@ from pathlib import Path
 import msgspec
 
 from verl_assets.engine import progress
-from verl_assets.engine.local import Engine, open_engine
+from verl_assets.engine.local import Engine
 from verl_assets.export.changes import changes_since, keep_runs
 from verl_assets.export.description import add_provenance, describe
 from verl_assets.export.exported import Exported
+from verl_assets.export.pieces import PieceMaker, publishes_files
 from verl_assets.export.report import render_report
 from verl_assets.export.rows import Written, write_rows
 from verl_assets.manifest.model import (
@@ -32,6 +33,8 @@ from verl_assets.schema.verdicts import Check, Verdict, judge_counts
 from verl_assets.stages import freshness
 from verl_assets.stages.build import Build
 from verl_assets.stages.dataset import Dataset
+from verl_assets.stages.executor import Executor, executing
+from verl_assets.stages.prune import drop_unused_columns
 from verl_assets.storage.store import open_store
 from verl_assets.storage.work import scratch_folder, working
 
@@ -67,24 +70,20 @@ class Draft:
         workers = self.engine if build.engine == "ray" else None
         manifests = publish(self.files, stores, force=build.force, inputs=read, workers=workers)
         shutil.rmtree(self.files.folder)  # now, since dropping a link changes a file's state
-        keep_runs(self.version, self.written.runs, build.work, self.engine)
-        parts = [part for dataset in self.rows.chain for part in dataset.parts()]
-        freshness.note_success(build, self.version, parts)
+        if not build.limit:  # a trial takes nothing from the full build
+            keep_runs(self.version, self.written.runs, build.work, self.engine)
+            drop_unused_columns(build.work)
+        freshness.note_built(build, self.version, self.rows.read_logs)
         return list(map(Export, manifests))
 
 
 @contextmanager
-def drafted(rows: Dataset, build: Build) -> Iterator[Draft]:
+def drafted_from(rows: Dataset, build: Build) -> Iterator[Draft]:
     """Its files are removed at the end, whether or not it was published."""
     freshness.note_start(build)
     current = _current(build)
-    rows.write()
-    with (
-        working(build.work),
-        scratch_folder(build.work) as scratch,
-        open_engine(build.engine) as engine,
-    ):
-        yield _write(rows, build, current, scratch, engine)
+    with working(build.work), scratch_folder(build.cache) as scratch, executing(build) as executor:
+        yield _write(rows, build, current, scratch, executor)
 
 
 def _current(build: Build) -> Export | None:
@@ -99,13 +98,15 @@ def _current(build: Build) -> Export | None:
 
 
 def _write(
-    rows: Dataset, build: Build, current: Export | None, scratch: Path, engine: Engine
+    rows: Dataset, build: Build, current: Export | None, scratch: Path, executor: Executor
 ) -> Draft:
+    engine, media_folder = executor.engine, scratch / "files" if publishes_files(build) else None
     stage = Exported.of(build).prepare(rows, build, engine)
 
     def write(version: str) -> tuple[Written, dict[str, Counts], Manifest]:
         located = stage.located(f"{build.destinations[0]}/{version_folder(version)}")
-        written = write_rows(located, rows, scratch, engine, f"{build.name}/{stage.name}")
+        maker = PieceMaker(located, executor.cache, media_folder)
+        written = write_rows(maker, rows, scratch, engine, f"{build.name}/{stage.name}")
         counts = totals([*rows.summaries, written.tallies.summary])
         return written, counts, describe(build, rows, written, counts, scratch / "files", engine)
 
@@ -117,7 +118,7 @@ def _write(
     add_provenance(manifest, build, rows, scratch / "files")
     profile = written.tallies.profile
     is_current = current is not None and current.version == manifest.version
-    if current and not is_current:
+    if current and not (is_current or build.limit or build.scratch or current.manifest.trial):
         manifest.changes = changes_since(
             current, manifest, written.runs, build.work, scratch, engine
         )
@@ -133,6 +134,7 @@ def _write(
         profile,
         profile.common_answers(written.runs, engine),
         scratch / "files",
+        tool_schemas=build.tool_schemas,
     )
     files = Files(scratch / "files", manifest, page)
     return Draft(build, rows, written, files, verdicts, engine, is_current)

@@ -12,15 +12,14 @@ import pyarrow.compute as pc
 from verl_assets.checks.rows import DOUBTS, RowCheck
 from verl_assets.curation.base import POSITION, Filter
 from verl_assets.curation.filters import filters_for
+from verl_assets.digests import digest
 from verl_assets.engine.local import Engine
 from verl_assets.errors import RecipeError
 from verl_assets.export.order import KEYS, sort_keys
 from verl_assets.formats.base import OPTIONAL
-from verl_assets.formats.kinds import format_for
-from verl_assets.formats.kinds import media_kinds
-from verl_assets.recipe.curate import BY_PASS_RATE
+from verl_assets.formats.kinds import format_for, media_kinds
 from verl_assets.recipe.model import Recipe
-from verl_assets.records.batch import Batch, Entry, entry
+from verl_assets.records.batch import Batch, Entry
 from verl_assets.records.ledger import Counts
 from verl_assets.records.table import single
 from verl_assets.schema.schemas import Schema
@@ -31,15 +30,16 @@ from verl_assets.sources.mix import COPIES
 from verl_assets.stages.assembly import Assembly
 from verl_assets.stages.base import Stage
 from verl_assets.stages.build import Build
+from verl_assets.stages.chain import curate_uses
 from verl_assets.stages.dataset import Dataset
-from verl_assets.stages.parts import StoredPart
-from verl_assets.templates.uses import Use, field_uses
+from verl_assets.stages.parts import Part
+from verl_assets.templates.uses import Use
 from verl_assets.trainer.lengths import Ruler
 
 CHANGE = Check("size_of_change", "The new version is not very different from the last.", False)
 _FEWEST_REPEATED = 8
 
-PlacedPart = tuple[StoredPart, int]
+PlacedPart = tuple[Part, int]
 """With the number of its split's rows that come before it."""
 
 
@@ -57,8 +57,6 @@ class Curated:
 
 @dataclass(frozen=True)
 class Exported(Stage):
-    """It is not cached: a version is named by the bytes that this stage writes."""
-
     name = "exported"
     description = "The parquet files that verl reads, with their manifest and report."
 
@@ -78,24 +76,45 @@ class Exported(Stage):
 
     @classmethod
     def uses(cls, recipe: Recipe) -> Iterator[Use]:
-        yield from (use for step in filters_for(recipe) for use in step.uses(recipe))
-        if recipe.curate.order not in BY_PASS_RATE:
-            yield from field_uses("curate.order", None, recipe.curate.order)
+        return curate_uses(recipe)
 
     @classmethod
     def needs_all_rows(cls, recipe: Recipe) -> bool:
-        return bool(recipe.curate.order) or any(step.needs_all_rows for step in filters_for(recipe))
+        return bool(recipe.curate.order) or any(
+            step.needs_all_rows and not step.is_default(recipe) for step in filters_for(recipe)
+        )
 
     def prepare(self, upstream: Dataset, build: Build, engine: Engine) -> Self:
+        """With what depends on all rows: their optional columns, and the filters' findings."""
+        recipe = build.recipe
+        return replace(
+            self.foreseen(build),
+            assembly=Assembly.of(recipe, *upstream.summaries),
+            steps=tuple(step.prepare(upstream, build, engine) for step in filters_for(recipe)),
+        )
+
+    def foreseen(self, build: Build) -> Self:
+        """As it will be if no filter removes a row, and no row has an optional column."""
         _check_columns(recipe := build.recipe)
         scorer = scorers().get(self._scoring().get("scorer", ""))
         return replace(
             self,
-            assembly=Assembly.of(recipe, *upstream.summaries),
-            steps=tuple(step.prepare(upstream, build, engine) for step in filters_for(recipe)),
+            assembly=Assembly.of(recipe),
             row_check=RowCheck(format_for(recipe), scorer, bool(build.reward_function)),
             ruler=Ruler(build.settings.model, build.tool_schemas),
         )
+
+    def for_part(self, placed: PlacedPart) -> tuple[Self, str | None]:
+        """With only the filters that act on this part, and the cache key of what it makes of it."""
+        keys = [step.cache_key(*placed) for step in self.steps]
+        acting = tuple(step for step, key in zip(self.steps, keys, strict=True) if key != "")
+        identity = None if None in keys else self.identity(*filter(None, keys))
+        return replace(self, steps=acting), identity
+
+    def identity(self, *filter_keys: str) -> str:
+        assert self.assembly and self.row_check
+        decided = self.assembly.filled, self.assembly.shapes, self.row_check.has_own_reward
+        return digest(self.recipe, decided, self.ruler, filter_keys)
 
     def located(self, folder: str) -> Self:
         """For a version in `folder`."""
@@ -107,15 +126,11 @@ class Exported(Stage):
         """Columns that are made and checked, and not written."""
         return [name for name, spec in self.recipe.columns.items() if spec is None]
 
-    def curated(self, placed: PlacedPart) -> Iterator[Curated]:
-        part, position = placed
-        for batch in part.batches():
-            positions = np.arange(position, position := position + len(batch))
-            batch = batch.add({POSITION: pa.array(positions)})
-            most = pc.max(batch.columns[COPIES]).as_py() if COPIES in batch.columns else 1
-            step = max(len(batch) // ((most or 1) * self.recipe.repeat), _FEWEST_REPEATED)
-            for start in range(0, max(len(batch), 1), step):
-                yield self.apply(batch.slice(start, step))
+    def curated(self, batch: Batch) -> Iterator[Curated]:
+        """In slices, where its rows are repeated so often that they would not fit in memory."""
+        most = pc.max(batch.columns[COPIES]).as_py() if COPIES in batch.columns else 1
+        step = max(len(batch) // ((most or 1) * self.recipe.repeat), _FEWEST_REPEATED)
+        return (self.apply(batch.slice(start, step)) for start in range(0, len(batch), step))
 
     def sorts(self, split: str) -> bool:
         return bool(self.recipe.curate.order) and split == "train"
@@ -128,10 +143,7 @@ class Exported(Stage):
         for step in self.steps:
             if len(batch):
                 judged = step.apply(batch)
-                for at, error in sorted(judged.flag.items()):
-                    flagged.append(
-                        entry(batch.split, batch.rows[at].as_py(), self.name, error, None)
-                    )
+                flagged += batch.entries(self.name, judged.flag)
                 batch, lost = batch.add(judged.columns).set_aside(self.name, judged.drop)
                 removed += lost
                 notes.update(judged.notes)
@@ -162,7 +174,7 @@ class Exported(Stage):
             return {}
         if self.recipe.mix:
             return {"scorer": "model"}
-        return {"scorer": self.recipe.reward.rules.name} if self.recipe.reward else {}
+        return {"scorer": self.recipe.reward.resolved_scorer.name} if self.recipe.reward else {}
 
 
 def without_working_columns(table: pa.Table) -> tuple[pa.Table, pa.Array | None]:
@@ -185,5 +197,13 @@ def _check_columns(recipe: Recipe) -> None:
 
 def placed_parts(rows: Dataset, split: str) -> list[PlacedPart]:
     parts = rows.parts(split)
-    starts = np.cumsum([0, *(stored.part.rows for stored in parts)]).tolist()
+    starts = np.cumsum([0, *(part.rows for part in parts)]).tolist()
     return list(zip(parts, starts, strict=False))
+
+
+def placed_batches(placed: PlacedPart) -> Iterator[Batch]:
+    part, position = placed
+    for batch in part.batches():
+        yield batch.add(
+            {POSITION: pa.array(np.arange(position, position := position + len(batch)))}
+        )

@@ -1,25 +1,29 @@
-"""Writing one parquet file from pieces that were encoded apart.
+"""Writing one parquet file from columns that were encoded apart.
 
-Compressing is the largest cost of a build, and Arrow's writer does it on one core. So each batch is
-written by Arrow as a small file of its own, wherever it was computed, and these are then joined:
-their pages are appended as they are, and the offsets in their footers are moved to match.
+Compressing is the largest cost of a build, and Arrow's writer does it on one core. So each column
+of each batch is written by Arrow as a small file of its own, wherever it was computed, and cached
+under a hash of its values. These are then joined: their pages are appended as they are, and the
+offsets in their footers are moved to match.
 """
 
 import hashlib
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+import xxhash
 
 from verl_assets.export import footer
 from verl_assets.manifest.model import File
+from verl_assets.records.table import single
 
 _MAGIC = b"PAR1"
 # Field numbers from parquet.thrift.
 _NUM_ROWS, _ROW_GROUPS = 3, 4  # FileMetaData
-_COLUMNS, _GROUP_OFFSET, _ORDINAL = 1, 5, 7  # RowGroup
+_COLUMNS, _PLAIN_BYTES, _GROUP_OFFSET, _STORED_BYTES, _ORDINAL = 1, 2, 5, 6, 7  # RowGroup
 _CHUNK_OFFSET, _COLUMN_METADATA = 2, 3  # ColumnChunk
 _PAGE_OFFSETS = (9, 10, 11)  # ColumnMetaData: data, index and dictionary pages
 
@@ -36,19 +40,57 @@ _REPETITIVE = [
 
 
 @dataclass(frozen=True)
-class Encoded:
-    rows: int
-    pages: pa.Buffer
-    footer: footer.Struct
+class EncodedColumn:
+    pages: bytes
+    row_group: footer.Struct
+    """Of a file that holds this column alone."""
 
 
-def encode(table: pa.Table) -> Encoded:
+def columns_of(table: pa.Table) -> Iterator[pa.Table]:
+    """Each column alone. A struct's fields count as columns, since they change apart."""
+    for name, chunked in zip(table.column_names, table.columns, strict=True):
+        column = single(chunked)
+        if not pa.types.is_struct(column.type) or column.null_count:
+            yield pa.table([column], schema=pa.schema([table.field(name)]))
+            continue
+        for field, values in zip(column.type, column.flatten(), strict=True):
+            yield pa.table({name: pa.StructArray.from_arrays([values], fields=[field])})
+
+
+class _Hasher:
+    """A file that keeps only the hash of what is written to it."""
+
+    closed = False
+
+    def __init__(self) -> None:
+        self.state = xxhash.xxh3_128()
+
+    def write(self, data: Any) -> int:
+        self.state.update(data)
+        return len(data)
+
+
+def content_hash(table: pa.Table) -> str:
+    """Of the names, types and values."""
+    with pa.ipc.new_stream(pa.PythonFile(hasher := _Hasher(), "w"), table.schema) as stream:
+        stream.write_table(table)
+    return hasher.state.hexdigest()
+
+
+def encode(column: pa.Table) -> EncodedColumn:
+    pages, metadata = _written(column)
+    [row_group] = metadata[_ROW_GROUPS][1][1]
+    return EncodedColumn(pages, row_group)
+
+
+def _written(table: pa.Table) -> tuple[bytes, footer.Struct]:
     """A batch is small, so no row group nears the 2 GiB that a reader can take in one field."""
     sink = pa.BufferOutputStream()
     pq.write_table(
         table,
         sink,
-        compression="zstd",  # as quick as Snappy, and 30% less to write, hash and copy
+        row_group_size=max(len(table), 1),
+        compression="zstd",  # 30% less than Snappy to write, hash and copy
         compression_level=1,
         use_dictionary=_REPETITIVE,
         write_statistics=False,
@@ -56,16 +98,14 @@ def encode(table: pa.Table) -> Encoded:
     )
     file = sink.getvalue()
     start = len(file) - 8 - int.from_bytes(file[-8:-4].to_pybytes(), "little")
-    return Encoded(
-        len(table), file[len(_MAGIC) : start], footer.decode(file[start:-8].to_pybytes())
-    )
+    return file[len(_MAGIC) : start].to_pybytes(), footer.decode(file[start:-8].to_pybytes())
 
 
 class JoinedFile:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, schema: pa.Schema) -> None:
         self.path, self.rows = path, 0
         self._stream, self._hasher = path.open("wb"), hashlib.sha256()
-        self._footer: footer.Struct = {}
+        self._footer = _written(schema.empty_table())[1]
         self._groups: list[bytes] = []
         self._write(_MAGIC)
 
@@ -73,17 +113,24 @@ class JoinedFile:
         self._stream.write(data)
         self._hasher.update(data)
 
-    def append(self, piece: Encoded) -> None:
-        shift = self._stream.tell() - len(_MAGIC)
-        for group in piece.footer[_ROW_GROUPS][1][1]:
-            group.pop(_ORDINAL, None)
-            _move(group, (_GROUP_OFFSET,), shift)
-            for column in group[_COLUMNS][1][1]:
-                _move(column, (_CHUNK_OFFSET,), shift)
-                _move(column[_COLUMN_METADATA][1], _PAGE_OFFSETS, shift)
-            self._groups.append(footer.encode(group))
-        self._write(piece.pages)
-        self._footer, self.rows = piece.footer, self.rows + piece.rows
+    def append(self, rows: int, columns: Sequence[EncodedColumn]) -> None:
+        """One row group. The columns' metadata is changed, so each can be appended only once."""
+        group, chunks = dict(columns[0].row_group), []
+        group.pop(_ORDINAL, None)
+        _move(group, (_GROUP_OFFSET,), self._stream.tell() - len(_MAGIC))
+        for column in columns:
+            shift = self._stream.tell() - len(_MAGIC)
+            for chunk in column.row_group[_COLUMNS][1][1]:
+                _move(chunk, (_CHUNK_OFFSET,), shift)
+                _move(chunk[_COLUMN_METADATA][1], _PAGE_OFFSETS, shift)
+                chunks.append(chunk)
+            self._write(column.pages)
+        kind, (item_kind, _) = group[_COLUMNS]
+        group[_COLUMNS] = kind, (item_kind, chunks)
+        for size in (_PLAIN_BYTES, _STORED_BYTES):
+            group[size] = group[size][0], sum(column.row_group[size][1] for column in columns)
+        self._groups.append(footer.encode(group))
+        self.rows += rows
 
     def close(self, split: str) -> File:
         with self._stream:

@@ -63,7 +63,7 @@ class Profile:
         self.schema = self.schema or other.schema
 
     def common_answers(
-        self, runs: Sequence[fingerprints.Run], engine: Engine
+        self, runs: Sequence[fingerprints.SortedHashFile], engine: Engine
     ) -> list[tuple[str, int]]:
         """Counted again over all rows, since a batch names only its own commonest."""
         candidates = [label for label, _ in self.answers.most_common(4 * _TOP_ANSWERS)]
@@ -73,6 +73,6 @@ class Profile:
         return sorted(pairs, key=lambda pair: (-pair[1], pair[0]))[:_TOP_ANSWERS]
 
 
-def _count(keys: np.ndarray, run: fingerprints.Run) -> np.ndarray:
+def _count(keys: np.ndarray, run: fingerprints.SortedHashFile) -> np.ndarray:
     ordered = np.sort(run.load()[fingerprints.ANSWER])
     return np.asarray(np.searchsorted(ordered, keys, "right") - np.searchsorted(ordered, keys))

@@ -1,4 +1,4 @@
-"""Writing an export's rows. Each batch is curated, checked and encoded where it is computed.
+"""Writing an export's files from the row groups of its parts.
 
 With `shard_rows`, a worker writes the shards of its own parts, and only counts come back.
 """
@@ -7,49 +7,23 @@ import functools
 import itertools
 import shutil
 import uuid
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import msgspec
-import numpy as np
-import pyarrow as pa
 
-from verl_assets.compare.fingerprints import INDEX, Run, RunWriter, fingerprints
+from verl_assets.compare.fingerprints import RunWriter, SortedHashFile
 from verl_assets.engine import progress
 from verl_assets.engine.local import Engine
-from verl_assets.export.exported import Exported, PlacedPart, placed_parts, without_working_columns
-from verl_assets.export.media_files import write_media
+from verl_assets.export.exported import PlacedPart, placed_batches, placed_parts
 from verl_assets.export.order import Spilled, Stretches, merged
-from verl_assets.export.parquet import Encoded, JoinedFile, encode
-from verl_assets.export.profile import Profile
+from verl_assets.export.parquet import JoinedFile
+from verl_assets.export.pieces import PieceMaker, Pieces, Tallies, listing_rejected
 from verl_assets.manifest.model import FLAGGED, REJECTED, File
-from verl_assets.records.batch import json_lines
-from verl_assets.records.ledger import Counts, Summary
+from verl_assets.records.ledger import Counts
 from verl_assets.schema.findings import Findings
 from verl_assets.stages.dataset import Dataset
-from verl_assets.trainer.survey import Survey
-
-
-@dataclass
-class Tallies:
-    summary: Summary = field(default_factory=Summary)
-    profile: Profile = field(default_factory=Profile)
-    survey: Survey = field(default_factory=Survey)
-    flagged: Counter[str] = field(default_factory=Counter)
-    notes: Counter[str] = field(default_factory=Counter)
-    listed: int = 0
-    """Lines in rejected.jsonl."""
-
-    def add(self, other: "Tallies") -> None:
-        self.summary.merge(other.summary)
-        self.profile.extend(other.profile)
-        self.survey.extend(other.survey)
-        self.flagged += other.flagged
-        self.notes += other.notes
-        self.listed += other.listed
 
 
 @dataclass
@@ -59,50 +33,34 @@ class Written:
     tallies: Tallies = field(default_factory=Tallies)
     files: dict[str, File] = field(default_factory=dict)
     findings: dict[str, Findings] = field(default_factory=dict)
-    runs: list[Run] = field(default_factory=list)
+    runs: list[SortedHashFile] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
-class _Piece:
-    encoded: Encoded
-    findings: Findings
-    prints: np.ndarray
+class _Work:
+    """Consecutive rows of a split, and how to make their row groups."""
 
-
-@dataclass
-class _Computed:
-    """One part."""
-
-    tallies: Tallies = field(default_factory=Tallies)
-    pieces: list[_Piece] = field(default_factory=list)
-    rejected: list[bytes] = field(default_factory=list)
-    flagged: list[bytes] = field(default_factory=list)
-
-
-@dataclass(frozen=True)
-class _Task:
     rows: int
-    work: PlacedPart | Stretches | _Computed
-    """A part; or, where the split is sorted, some of its rows, or what curating a part found."""
+    make: Callable[[PieceMaker], Pieces]
 
 
 def write_rows(
-    stage: Exported, rows: Dataset, scratch: Path, engine: Engine, activity: str
+    maker: PieceMaker, rows: Dataset, scratch: Path, engine: Engine, activity: str
 ) -> Written:
     """Into `scratch/files`."""
-    whole, folder, shard_rows = Written(), scratch / "files", stage.recipe.shard_rows
-    done, total = 0, sum(stored.part.rows for stored in rows.parts())
+    whole, folder, shard_rows = Written(), scratch / "files", maker.stage.recipe.shard_rows
+    done, total = 0, sum(part.rows for part in rows.parts())
 
-    def reporting(function: Any, tasks: list[_Task]) -> Iterator[_Computed]:
+    def reporting(function: Callable[[_Work], Pieces], group: list[_Work]) -> Iterator[Pieces]:
         nonlocal done
-        for task, computed in zip(tasks, engine.map(function, tasks), strict=True):
-            progress.report(activity, done := done + task.rows, total)
-            yield computed
+        for work, pieces in zip(group, engine.map(function, group), strict=True):
+            progress.report(activity, done := done + work.rows, total)
+            yield pieces
 
     with (folder / REJECTED).open("wb") as rejected, (folder / FLAGGED).open("wb") as flagged:
         for split in rows.splits:
-            groups = _groups(_tasks(stage, placed_parts(rows, split), scratch, engine), shard_rows)
-            write = functools.partial(_write_group, stage, split, scratch)
+            groups = _groups(_work(maker, rows, split, scratch, engine), shard_rows)
+            write = functools.partial(_write_group, maker, split, scratch)
             apart = len(groups) > 1
             results = engine.map(write, groups) if apart else (write(g, reporting) for g in groups)
             whole.tallies.summary.add(split, Counts())
@@ -120,17 +78,43 @@ def write_rows(
     return whole
 
 
-def _tasks(stage: Exported, parts: list[PlacedPart], scratch: Path, engine: Engine) -> list[_Task]:
-    if not (parts and stage.sorts(parts[0][0].split)):
-        return [_Task(placed[0].part.rows, placed) for placed in parts]
-    spilled = list(engine.map(functools.partial(_spill, stage, scratch), parts))
-    pieces = merged([file for _, file in spilled if file])
-    return [*(_Task(0, done) for done, _ in spilled), *(_Task(len(p), p) for p in pieces)]
+def _work(
+    maker: PieceMaker, rows: Dataset, split: str, scratch: Path, engine: Engine
+) -> list[_Work]:
+    parts = placed_parts(rows, split)
+    if not maker.stage.sorts(split):
+        return [_Work(p[0].rows, functools.partial(PieceMaker.of_part, placed=p)) for p in parts]
+    spilled = list(engine.map(functools.partial(_spill, maker, scratch), parts))
+    ordered = merged([file for _, file in spilled if file])
+    return [
+        *(_Work(0, functools.partial(_set_aside, found)) for found, _ in spilled),
+        *(_Work(len(rows), functools.partial(_sorted_rows, rows)) for rows in ordered),
+    ]
 
 
-def _groups(tasks: list[_Task], shard_rows: int | None) -> list[list[_Task]]:
+def _spill(maker: PieceMaker, scratch: Path, placed: PlacedPart) -> tuple[Pieces, Spilled | None]:
+    """Curate a part of a split that is to be sorted, and sort its rows into a file."""
+    found = Pieces()
+    tables = [t for b in placed_batches(placed) for t in maker.curated_tables(b, found) if len(t)]
+    file = Spilled.of(tables, scratch / uuid.uuid4().hex) if tables else None
+    return listing_rejected(found, placed), file
+
+
+def _set_aside(found: Pieces, _: PieceMaker) -> Pieces:
+    return found
+
+
+def _sorted_rows(rows: Stretches, maker: PieceMaker) -> Pieces:
+    return maker.of_table(rows.table())
+
+
+def _make(maker: PieceMaker, work: _Work) -> Pieces:
+    return work.make(maker)
+
+
+def _groups(tasks: list[_Work], shard_rows: int | None) -> list[list[_Work]]:
     """Consecutive tasks that fit in one shard, or a single one that fills several."""
-    groups: list[list[_Task]] = []
+    groups: list[list[_Work]] = []
     rows = 0
     for task in tasks:
         if not groups or (shard_rows and rows and rows + task.rows > shard_rows):
@@ -160,79 +144,28 @@ def _adopt(whole: Written, written: Written, own: Path, folder: Path, free: Iter
 
 
 def _write_group(
-    stage: Exported,
+    maker: PieceMaker,
     split: str,
     scratch: Path,
-    tasks: list[_Task],
-    map_tasks: Callable[..., Iterable[_Computed]] = map,
+    group: list[_Work],
+    map_work: Callable[..., Iterable[Pieces]] = map,
 ) -> tuple[Path, Written]:
     (folder := scratch / uuid.uuid4().hex).mkdir()  # a cluster may run a task twice
-    written, runs, limit = Written(), RunWriter(folder), stage.recipe.shard_rows
+    written, runs, limit = Written(), RunWriter(folder), maker.stage.recipe.shard_rows
     file: JoinedFile | None = None
     with (folder / REJECTED).open("wb") as rejected, (folder / FLAGGED).open("wb") as flagged:
-        for computed in map_tasks(functools.partial(_compute, stage, scratch), tasks):
-            for piece in computed.pieces:
-                if file and limit and file.rows + piece.encoded.rows > limit:
+        for made in map_work(functools.partial(_make, maker), group):
+            for piece in made.pieces:
+                if file and limit and file.rows + piece.rows > limit:
                     written.files[file.path.name], file = file.close(split), None
-                file = file or JoinedFile(folder / f"{len(written.files)}.parquet")
-                name = file.path.name
-                written.findings.setdefault(name, Findings()).extend(piece.findings)
-                runs.add(name, file.rows, piece.prints)
-                file.append(piece.encoded)
-            rejected.writelines(computed.rejected)
-            flagged.writelines(computed.flagged)
-            written.tallies.add(computed.tallies)
+                file = file or JoinedFile(folder / f"{len(written.files)}.parquet", piece.schema)
+                written.findings.setdefault(file.path.name, Findings()).extend(piece.findings)
+                runs.add(file.path.name, file.rows, piece.prints)
+                file.append(piece.rows, piece.columns)
+            rejected.writelines(made.rejected)
+            flagged.writelines(made.flagged)
+            written.tallies.add(made.tallies)
     if file:
         written.files[file.path.name] = file.close(split)
     written.runs = runs.close()
     return folder, written
-
-
-def _compute(stage: Exported, scratch: Path, task: _Task) -> _Computed:
-    if isinstance(task.work, _Computed):
-        return task.work
-    result = _Computed()
-    work = task.work
-    tables = (
-        [work.table()] if isinstance(work, Stretches) else _curated(stage, scratch, work, result)
-    )
-    for table in tables:
-        step = stage.recipe.shard_rows or max(len(table), 1)
-        for start in range(0, len(table), step):
-            _add_piece(stage, table.slice(start, step), result)
-    return result
-
-
-def _spill(stage: Exported, scratch: Path, placed: PlacedPart) -> tuple[_Computed, Spilled | None]:
-    tables = list(filter(len, _curated(stage, scratch, placed, result := _Computed())))
-    return result, Spilled.of(tables, scratch / uuid.uuid4().hex) if tables else None
-
-
-def _curated(
-    stage: Exported, scratch: Path, placed: PlacedPart, result: _Computed
-) -> Iterator[pa.Table]:
-    """A part's rows. What becomes of the others goes into `result`."""
-    stored, tallies, removed = placed[0], result.tallies, []
-    for curated in stage.curated(placed):
-        yield curated.table
-        for file in curated.files:
-            write_media(file, scratch / "files")
-        tallies.summary.add(stored.split, curated.counts)
-        tallies.flagged.update(entry["reason"] for entry in curated.flagged)
-        tallies.notes += curated.notes
-        result.flagged += json_lines(curated.flagged)
-        removed += curated.removed
-    result.rejected = stored.rejected(removed)
-    tallies.listed = len(result.rejected)
-
-
-def _add_piece(stage: Exported, table: pa.Table, result: _Computed) -> None:
-    assert stage.row_check
-    table, doubts = without_working_columns(table)
-    prints = fingerprints(table)
-    encoded = encode(table.select([n for n in table.column_names if n not in stage.left_out]))
-    findings = stage.row_check(table, doubts)[0]
-    findings.renumber(prints[INDEX])
-    result.pieces.append(_Piece(encoded, findings, prints))
-    result.tallies.profile.extend(Profile.of(table, prints))
-    result.tallies.survey.extend(Survey.of(table, stage.ruler))

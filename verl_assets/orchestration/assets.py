@@ -2,15 +2,15 @@
 
 import functools
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import dagster as dg
 
 from verl_assets.digests import digest
 from verl_assets.errors import RecipeError, UserError
-from verl_assets.execution import runner
-from verl_assets.export.draft import drafted
+from verl_assets.execution import plan, runner
+from verl_assets.export.draft import drafted_from
 from verl_assets.manifest.published import Export
 from verl_assets.orchestration.failures import BuildFailure, explained
 from verl_assets.orchestration.io_managers import EXPORT_IO, STAGE_IO, folders
@@ -20,9 +20,9 @@ from verl_assets.orchestration.naming import Naming
 from verl_assets.orchestration.resources import OPTIONS
 from verl_assets.recipe.loading import BUILT_IN, RecipeBook
 from verl_assets.schema.verdicts import Check, Verdict, first_failure
-from verl_assets.stages import chain, guard, stage_pointers
-from verl_assets.stages.base import Stage, StoredStage
-from verl_assets.stages.build import Build
+from verl_assets.stages import chain, stage_pointers
+from verl_assets.stages.base import Stage
+from verl_assets.stages.build import Build, Pin
 from verl_assets.stages.dataset import Dataset
 from verl_assets.stages.graded import Graded
 
@@ -43,7 +43,7 @@ class RecipeAssets:
     """Whether the asset in `source.asset` is there to be loaded."""
 
     def definitions(self) -> list[dg.AssetsDefinition]:
-        stages = chain.all_stages(self.build.recipe)
+        stages = plan.all_stages(self.build.recipe)
         return list(map(self._define, stages, [None, *stages]))
 
     def _define(self, stage: type[Stage], before: type[Stage] | None) -> dg.AssetsDefinition:
@@ -60,7 +60,7 @@ class RecipeAssets:
             automation_condition=FOLLOWS_UPSTREAM if deps else None,
             metadata={
                 **folders(self.build),
-                "dagster/column_schema": declared_columns(stage.schema(recipe)),
+                "dagster/column_schema": declared_columns(plan.schema_of(stage, recipe)),
                 **self._lineage(self.build, stage),
             },
         )
@@ -87,31 +87,51 @@ class RecipeAssets:
         self, kind: type[Stage], context: dg.AssetExecutionContext, upstream: Any
     ) -> Events:
         with explained():
-            build, run_id = self._configured(context), context.run.run_id
-            if kind.name == "raw":
-                is_used = self.reads_asset and not build.source
-                build = runner.start(build.overridden(source=_table(upstream) if is_used else None))
-                upstream = None
-            else:
-                is_of_this_run = stage_pointers.load(build.work, upstream.stage, run_id) is not None
-                upstream, build = guard.vouched(upstream, build, is_of_this_run)
-            metadata = self._lineage(build, kind)
-            if issubclass(kind, StoredStage):
-                rows = (stage := kind.of(build)).over(upstream, build)
-                yield _result(rows, rows.edition, metadata)
-                verdicts, rejected = stage.verdicts(rows, build), rows.rejected_lines
-                yield from _check_results(verdicts, rejected, build)
-                chain.require(verdicts, rejected, build, guard.after_mending(build.name))
-                return
-            with drafted(upstream, build) as draft:
+            build, rows = self._resumed(kind, context, upstream)
+            metadata, last = self._lineage(build, kind), self._last_selected(context)
+            after = plan.STEPS_AFTER if last == "exported" else {}
+            for rows, verdicts in chain.walk(build, last, after, rows):  # noqa: B020
+                if rows.stage == kind.name:
+                    yield _result(rows, rows.edition, metadata)
+                    yield from _check_results(verdicts, rows.rejected_lines, build)
+                chain.require(verdicts, rows.rejected_lines, build, _after_mending(build))
+                if rows.stage == kind.name:
+                    return
+            assert rows
+            with drafted_from(rows, build) as draft:
                 results = _check_results(draft.verdicts, draft.rejected_lines, build)
                 # The IO manager would publish before Dagster looks at a check, so look first.
                 if first_failure(draft.verdicts) is None:
                     yield _result(draft, draft.version, metadata)
                 yield from results
-                chain.require(
-                    draft.verdicts, draft.rejected_lines, build, guard.after_mending(build.name)
-                )
+                chain.require(draft.verdicts, draft.rejected_lines, build, _after_mending(build))
+
+    def _resumed(
+        self, kind: type[Stage], context: dg.AssetExecutionContext, upstream: Any
+    ) -> tuple[Build, Dataset | None]:
+        """The pinned build, and the rows to go on from if this run has made and checked them.
+
+        A blocking check gates only its own run. So a later run starts again at the source, checks
+        every stage, and takes from the cache what has not changed.
+        """
+        build = self._configured(context)
+        if kind.name == "raw":
+            is_used = self.reads_asset and not build.source
+            return runner.start(
+                build.overridden(source=_table(upstream) if is_used else None)
+            ), None
+        if stage_pointers.load(build.work, upstream.stage, context.run.run_id):
+            return replace(build, pin=upstream.pin), upstream
+        if build.recipe.source and build.recipe.source.asset:  # only `raw` is given its value
+            return replace(build, pin=Pin(upstream.pin.marks, upstream.pin.snapshot)), None
+        return runner.start(build), None
+
+    def _last_selected(self, context: dg.AssetExecutionContext) -> str:
+        """The stage up to which this run goes. All before it can share one pass."""
+        names = [stage.name for stage in plan.all_stages(self.build.recipe)]
+        selected = context.run.asset_selection
+        keys = {name: self.naming.key(self.build.name, name) for name in names}
+        return [name for name in names if not selected or keys[name] in selected][-1]
 
     def _configured(self, context: dg.AssetExecutionContext) -> Build:
         build = self.reload()
@@ -121,6 +141,13 @@ class RecipeAssets:
             )
         ran = [stage_pointers.load_published(p.work, context.run.run_id) for p in build.needed()]
         return getattr(context.resources, OPTIONS).applied_to(build, parts_are_in_run=all(ran))
+
+
+def _after_mending(build: Build) -> str:
+    return (
+        f"After mending that: Materialize all of {build.name}'s assets in a new run, from `raw` "
+        "on. Re-executing from the failure would use the same rows again."
+    )
 
 
 def _asset(
@@ -150,7 +177,7 @@ def _asset(
 
 def _shape(build: Build) -> list[Any]:
     recipe = build.recipe
-    checks = [(stage, [c.name for c in stage.checks(recipe)]) for stage in chain.all_stages(recipe)]
+    checks = [(stage, [c.name for c in stage.checks(recipe)]) for stage in plan.all_stages(recipe)]
     return [checks, recipe.source and recipe.source.asset]
 
 
@@ -166,7 +193,7 @@ def _table(value: Any) -> Any:
 
 
 def _check_spec(key: dg.AssetKey, check: Check) -> dg.AssetCheckSpec:
-    rules = [rule.name for rule in check.schema.checks] if check.schema else []
+    rules = [rule.code for rule in check.schema.rules] if check.schema else []
     return dg.AssetCheckSpec(
         check.name,
         asset=key,
@@ -199,7 +226,7 @@ def broken_assets(
     """
     book = RecipeBook(BUILT_IN)
     usual = book.load(book.find("demo"))
-    stages = chain.all_stages(usual)
+    stages = plan.all_stages(usual)
     stages[-1:-1] = [Graded] if is_graded else []
 
     def fail(*_: Any) -> Events:

@@ -40,11 +40,10 @@ class _Manager(dg.IOManager):
 
 
 class StageIOManager(_Manager):
-    """Writes a Dataset into the work folder, and gives it to whichever asset reads it."""
+    """Notes which stored parts an asset stands for, and gives them to whichever asset reads it."""
 
     def handle_output(self, context: dg.OutputContext, obj: Dataset) -> None:
         with explained():
-            obj.write()
             stage_pointers.save(obj, context.run_id)
             context.add_output_metadata(stage_metadata(obj))
 

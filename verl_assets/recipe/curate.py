@@ -1,24 +1,14 @@
-"""The recipe's `curate` and `mix` sections."""
+"""The recipe's `curate` section."""
 
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
 from verl_assets.recipe.fields import ONE_OR_MANY, Section, Text
+from verl_assets.recipe.replies import ModelReplies
 
 Action = Literal["drop", "report"]
 BY_PASS_RATE = ("easy_first", "hard_first")
-
-
-class Replies(Section):
-    """A file of model replies, which the recipe's reward function grades."""
-
-    path: str
-    """The file, in any format that a source can have."""
-    match: Text
-    """The field that has the same value in a source row and in its replies."""
-    reply: Annotated[list[Text], ONE_OR_MANY] = Field(min_length=1)
-    """Fields or templates that each give a reply or a list of replies."""
 
 
 class PassRate(Section):
@@ -28,8 +18,8 @@ class PassRate(Section):
     field: Text | None = None
     """The field that holds the rate, from 0 to 1. By default it comes from the recipe's
     `replies`."""
-    replies: Replies | None = None
-    """Replies for this filter alone, which add no asset."""
+    replies: ModelReplies | None = None
+    """Another place to write the recipe's `replies`, which are then for `splits` alone."""
     min: float | None = Field(default=None, ge=0, le=1)
     """The lowest rate that is kept."""
     max: float | None = Field(default=None, ge=0, le=1)
@@ -38,9 +28,7 @@ class PassRate(Section):
     """The splits to filter."""
 
     @model_validator(mode="after")
-    def _one_origin(self) -> Self:
-        if self.field and self.replies:
-            raise ValueError("takes a field or replies, not both")
+    def _in_order(self) -> Self:
         if self.min is not None and self.max is not None and self.min > self.max:
             raise ValueError("min is above max")
         return self
@@ -56,9 +44,10 @@ class Curate(Section):
 
     duplicates: Action | None = None
     """Within a split, repeats of a prompt keep the first. Those that disagree on the answer all
-    go. `report` only lists them."""
+    go, even without this key. `report` keeps and lists both kinds."""
     leaks: Action | None = None
-    """Training rows that copy an evaluation row. Close variants are listed and kept."""
+    """Training rows that copy or reword an evaluation row. Close variants are listed and kept.
+    Copies of the recipe's own held-out rows go even without this key, and `report` keeps them."""
     against: Annotated[list[str], ONE_OR_MANY] = Field(default_factory=list)
     """Recipes or files that `leaks` is checked against, besides the recipe's other splits."""
     max_prompt_tokens: int | None = Field(default=None, ge=1)

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from verl_assets.errors import RowError, redact
 from verl_assets.records.table import Records
-from verl_assets.records.values import shorten, to_json
+from verl_assets.records.values import as_json_value, shorten, to_json
 
 Entry = dict[str, Any]
 """One line of rejected.jsonl."""
@@ -61,15 +61,24 @@ def positions_by_value(column: pa.Array) -> dict[Any, np.ndarray]:
     return dict(zip(coded.dictionary.to_pylist(), groups, strict=False))
 
 
-def entry(split: str, row: int, stage: str, error: RowError, record: Any) -> Entry:
+def places_in(file: str | None, lines: pa.Array) -> pa.StructArray:
+    """Where some rows are in the source. A file that is not text has null lines."""
+    files = pa.repeat(pa.scalar(file, pa.string()), len(lines))
+    return pa.StructArray.from_arrays([files, lines.cast(pa.int64())], ["file", "line"])
+
+
+def entry(
+    split: str, row: int, stage: str, error: RowError, record: Any, place: dict[str, Any]
+) -> Entry:
     return {
         "split": split,
         "row": row,
         "stage": stage,
         "reason": error.reason,
         "detail": shorten(redact(error.detail), 600),
-        **({"matched": error.matched} if error.matched else {}),
-        "record": shorten(record),
+        **place,
+        **({"matched": as_json_value(error.matched)} if error.matched else {}),
+        "record": as_json_value(record),
     }
 
 
@@ -85,6 +94,8 @@ class Batch:
     records: Records
     columns: Columns = field(default_factory=dict)
     """What the stages so far have added."""
+    places: pa.StructArray | None = None
+    """Each record's `file` and `line`, if it was read from a source."""
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -95,20 +106,32 @@ class Batch:
     def filter(self, keep: pa.Array) -> "Batch":
         if keep.true_count == len(self):
             return self
-        columns = {name: column.filter(keep) for name, column in self.columns.items()}
-        return Batch(self.split, self.rows.filter(keep), self.records.filter(keep), columns)
+        return self.rearranged(lambda column: column.filter(keep), self.records.filter(keep))
 
     def slice(self, start: int, length: int) -> "Batch":
-        columns = {name: column.slice(start, length) for name, column in self.columns.items()}
         records = self.records.slice(start, length)
-        return Batch(self.split, self.rows.slice(start, length), records, columns)
+        return self.rearranged(lambda column: column.slice(start, length), records)
+
+    def rearranged(self, pick: Callable[[pa.Array], pa.Array], records: Records) -> "Batch":
+        """The rows that `pick` takes from each column, with these as their records."""
+        columns = {name: pick(column) for name, column in self.columns.items()}
+        places = None if self.places is None else pick(self.places)
+        return Batch(self.split, pick(self.rows), records, columns, places)
+
+    def entries(self, stage: str, problems: Problems, *, with_records: bool = True) -> list[Entry]:
+        """One for each row that has a fault."""
+        if not problems:
+            return []
+        faulty = replace(self, columns={}).filter(pc.invert(problems.keep(len(self))))
+        records = faulty.records.to_dicts() if with_records else [None] * len(faulty)
+        places = [{}] * len(faulty) if faulty.places is None else faulty.places.to_pylist()
+        rows = zip(sorted(problems), faulty.rows.to_pylist(), records, places, strict=True)
+        return [
+            entry(self.split, row, stage, problems[at], record, place)
+            for at, row, record, place in rows
+        ]
 
     def set_aside(self, stage: str, problems: Problems) -> tuple["Batch", list[Entry]]:
         """The rows without a fault, and an entry for each of the others."""
-        if not problems:
-            return self, []
-        keep = problems.keep(len(self))
-        gone = Batch(self.split, self.rows, self.records).filter(pc.invert(keep))
-        details = zip(sorted(problems), gone.rows.to_pylist(), gone.records.to_dicts(), strict=True)
-        entries = [entry(self.split, row, stage, problems[i], record) for i, row, record in details]
-        return self.filter(keep), entries
+        kept = self.filter(problems.keep(len(self))) if problems else self
+        return kept, self.entries(stage, problems)

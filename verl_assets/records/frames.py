@@ -1,9 +1,9 @@
 """Batches as one table for a person to look at, with no value changed by a guess at its type."""
 
+import json
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
-import msgspec
 import pyarrow as pa
 
 from verl_assets.records.batch import Batch
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 SOURCE_ROW = "source_row"
-_REJECTED_COLUMNS = ["split", "row", "stage", "reason", "detail", "record"]
+_REJECTED_COLUMNS = ["split", "row", "stage", "reason", "detail", "file", "line", "record"]
 
 
 def as_table(batches: Sequence[Batch]) -> pa.Table:
@@ -59,5 +59,5 @@ def as_pandas(table: pa.Table) -> "pd.DataFrame":
 def rejected_frame(lines: Iterable[bytes]) -> "pd.DataFrame":
     import pandas as pd
 
-    entries = list(map(msgspec.json.decode, lines))
+    entries = list(map(json.loads, lines))
     return pd.DataFrame(entries) if entries else pd.DataFrame(columns=_REJECTED_COLUMNS)

@@ -8,6 +8,7 @@ import msgspec
 
 from verl_assets.records import shapes
 from verl_assets.records.review import Review
+from verl_assets.records.values import shorten
 
 _EXAMPLES_PER_REASON = 3
 _UNDRAWN = ("not_sampled", "over_limit", "not_drawn")
@@ -55,7 +56,7 @@ class Counts(msgspec.Struct):
         for entry in entries:
             add_counts(self.reasons, {entry["reason"]: 1})
             if self.reasons[entry["reason"]] <= _EXAMPLES_PER_REASON:
-                self.examples.append(entry)
+                self.examples.append(shorten(entry, 700))
         self.filters = [r for r in self.reasons if r in filters or r in self.filters]
 
     def merge(self, other: "Counts") -> None:

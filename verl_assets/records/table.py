@@ -24,7 +24,7 @@ from verl_assets.records.values import FieldPath, child, from_json, is_null, to_
 
 BATCH_BYTES = 12 << 20
 BATCH_ROWS = 24_576
-_TEXT = {b"encoding": b"text"}
+PLAIN_TEXT = {b"encoding": b"text"}
 JSON_TEXT = {b"encoding": b"json"}
 _RARE = "\0rare fields"
 _MOST_COLUMNS = 256
@@ -79,7 +79,7 @@ class Records:
         table = self.table
         for name, text in texts.items():
             if self.size and name not in self.names:
-                field = pa.field(name, pa.string(), metadata=_TEXT)
+                field = pa.field(name, pa.string(), metadata=PLAIN_TEXT)
                 column = pa.repeat(pa.scalar(text, pa.string()), self.size)
                 table = pa.table([*table.columns, column], schema=table.schema.append(field))
         return Records(table, self.size)
@@ -172,7 +172,7 @@ def _encoded(name: str, records: Sequence[dict[str, Any]]) -> tuple[pa.Field, pa
     plain = kinds <= {str, type(...)}
     if kinds != {str}:
         values = [None if v is ... else v if plain else to_json(v) for v in values]
-    field = pa.field(name, pa.string(), metadata=_TEXT if plain else JSON_TEXT)
+    field = pa.field(name, pa.string(), metadata=PLAIN_TEXT if plain else JSON_TEXT)
     return field, pa.array(values, pa.string())
 
 

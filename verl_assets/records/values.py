@@ -72,7 +72,7 @@ def _from_numpy(value: Any) -> Any:
 
 
 _FAST = msgspec.json.Decoder(float_hook=Number)
-_MINUS_ZERO = re.compile(r"-0(?<![^\s:,\[]-0)(?![^\s,}\]])")  # which _FAST reads as 0
+_MINUS_ZERO = re.compile(r"-0(?<![^\s:,\[]-0)(?![^\s,}\]])")
 _ENCODER = msgspec.json.Encoder(enc_hook=_encode_other, decimal_format="number")
 # Slower, but it also reads NaN and Infinity as Python writes them, and tabs inside strings.
 LENIENT = json.JSONDecoder(
@@ -82,7 +82,7 @@ LENIENT = json.JSONDecoder(
 
 def from_json(text: str) -> Any:
     """Raises ValueError or RecursionError."""
-    if not _MINUS_ZERO.search(text):
+    if not has_minus_zero(text):
         try:
             return _FAST.decode(text)
         except msgspec.DecodeError:
@@ -90,11 +90,16 @@ def from_json(text: str) -> Any:
     return LENIENT.decode(text)
 
 
-def from_json_lines(text: str, lines: list[str]) -> list[Any] | None:
-    """The values of `text`'s lines all at once, or None if one of them needs `from_json`."""
+def from_json_lines(lines: list[str]) -> list[Any] | None:
+    """The values of the lines all at once, or None if one of them needs `from_json`."""
     with suppress(ValueError, RecursionError):
-        return None if _MINUS_ZERO.search(text) else list(map(_FAST.decode, lines))
+        return None if has_minus_zero("\n".join(lines)) else list(map(_FAST.decode, lines))
     return None
+
+
+def has_minus_zero(text: str) -> bool:
+    """Whether JSON text may hold `-0`, which quick parsers read as 0."""
+    return bool(_MINUS_ZERO.search(text))
 
 
 def parsed(value: Any) -> Any:
@@ -169,3 +174,8 @@ def shorten(value: Any, chars: int = 300, items: int = 20, depth: int = 6) -> An
         more = [f"… ({len(value):,} items)"] if len(value) > items else []
         return [shorten(item, chars, items, depth - 1) for item in value[:items]] + more
     return value
+
+
+def as_json_value(value: Any) -> Any:
+    """The whole value as valid JSON can hold it. Bytes are given by their size."""
+    return shorten(value, MAX_RECORD_BYTES, MAX_RECORD_BYTES, MAX_DEPTH + 1)

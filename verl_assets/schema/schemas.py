@@ -5,7 +5,7 @@ pandera holds the columns, with their types and nulls. The rules about rows are 
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
@@ -68,6 +68,7 @@ class Schema:
     description: str
     declared: Mapping[str, Column]
     rules: Sequence[Rule] = ()
+    _verdicts: dict[object, list[str]] = field(default_factory=dict, compare=False, repr=False)
 
     @functools.cached_property
     def pandera(self) -> "pandera.DataFrameSchema":
@@ -113,6 +114,18 @@ def _violation(rule: Rule, table: pa.Table) -> Violation:
 
 
 def _columns_with_nulls(schema: Schema, table: pa.Table) -> list[str]:
+    """Those that must have none.
+
+    pandera takes milliseconds for each column, and its verdict depends only on the types and on
+    which columns have a null. So it is asked once for each such combination.
+    """
+    shape = table.schema.remove_metadata(), *(bool(column.null_count) for column in table.columns)
+    if shape not in schema._verdicts:
+        schema._verdicts[shape] = _validated(schema, table)
+    return schema._verdicts[shape]
+
+
+def _validated(schema: Schema, table: pa.Table) -> list[str]:
     from pandera.config import ValidationDepth, config_context
     from pandera.errors import SchemaErrorReason, SchemaErrors
 
@@ -132,8 +145,8 @@ def _flattened(table: pa.Table) -> pa.Table:
     for name in set(_STRUCTS) & set(table.column_names):
         fields = table.select([name]).flatten()
         table = table.drop_columns(name)
-        for field, column in zip(fields.schema, fields.columns, strict=True):
-            table = table.append_column(field, column)
+        for inner, column in zip(fields.schema, fields.columns, strict=True):
+            table = table.append_column(inner, column)
     return table
 
 

@@ -1,5 +1,6 @@
 """A stage's checks, and how each came out. Dagster shows them as asset checks."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
@@ -63,6 +64,7 @@ def first_failure(verdicts: Sequence[Verdict]) -> Verdict | None:
     return next((verdict for verdict in verdicts if verdict.blocks), None)
 
 
+@functools.cache
 def ledger_schema(max_rejected: float) -> Schema:
     columns = {
         "split": Column(pa.string(), "The ledger has one line for each."),

@@ -23,6 +23,7 @@ from verl_assets.sources.snapshot import Snapshot
 
 COPIES = "copies"
 """The field that says how often a row was drawn."""
+_MOST_COPIES = 10_000
 
 
 def sizes(mix: Mix, available: dict[str, int]) -> dict[str, int]:
@@ -40,6 +41,12 @@ def sizes(mix: Mix, available: dict[str, int]) -> dict[str, int]:
         for name in by_remainder[: size - sum(shares.values())]:
             shares[name] += 1
         wanted |= shares
+    for name, count in wanted.items():
+        if count > _MOST_COPIES * available[name]:
+            raise RecipeError(
+                f"The mix would take {count:,} rows of {name}, which has {available[name]:,}. "
+                f"A row can be drawn at most {_MOST_COPIES:,} times. Lower `size` or `count`."
+            )
     return wanted
 
 

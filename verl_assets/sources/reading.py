@@ -1,7 +1,8 @@
 """Reading a split's files, in order, as chunks of records."""
 
 import itertools
-from collections.abc import Iterable, Iterator
+import os
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,16 +12,48 @@ from verl_assets.recipe.source import Source
 from verl_assets.records.table import BATCH_BYTES, BATCH_ROWS, Records, shared_schema
 from verl_assets.sources.partitions import partitions_of
 from verl_assets.sources.readers import format_of, read_file
-from verl_assets.sources.readers.base import Chunk, Reading
+from verl_assets.sources.readers.base import Chunk, Reading, chunks
+from verl_assets.sources.readers.json_text import Item
+from verl_assets.sources.readers.nesting import unnested
 from verl_assets.sources.snapshot import SourceFile
 
 _SHARED_BYTES = BATCH_BYTES // 4
 _SHARED_ROWS = BATCH_ROWS // 4
+_FILES_KEPT_APART = 32
 
 
 def content_key(file: SourceFile) -> tuple[object, ...]:
     """All that decides a file's records, besides the recipe. Part of it lies in the file's name."""
     return format_of(file.name), partitions_of(file.name), file.sha256
+
+
+def read_together(
+    files: list[SourceFile], alone: Container[SourceFile] = ()
+) -> Iterator[list[SourceFile]]:
+    """The files in groups, each of which is cached as one.
+
+    Most are alone. Where there are many, small ones share a group, since each group costs every
+    stage a fixed time. A file that is appended changes no group but the last.
+    """
+    group: list[SourceFile] = []
+    held = 0
+    for at, file in enumerate(files):
+        is_alone = at < _FILES_KEPT_APART or file in alone
+        size = _SHARED_BYTES if is_alone else _size(file)
+        if group and held + size > _SHARED_BYTES:
+            yield group
+            group, held = [], 0
+        group.append(file)
+        held += size
+    if group:
+        yield group
+
+
+def _size(file: SourceFile) -> int:
+    try:
+        return max(os.path.getsize(file.path), 1)
+    except OSError:  # the reader says what is wrong with it
+        return 1
 
 
 def reading_of(
@@ -43,24 +76,40 @@ def read_files(
             rows += len(chunk)
             yield chunk
         if not rows:
-            yield Chunk(Records.from_dicts([]), notes=[f"{file.name} has no rows."])
+            yield Chunk(Records.from_dicts([]), notes=[f"{file.name} has no rows."]).in_file("")
 
     return _coalesced(chunk for file in files for chunk in read(file))
 
 
 def read_pinned(file: SourceFile, reading: Reading) -> Iterator[Chunk]:
     partitions = partitions_of(file.name)
-    for chunk in read_file(reading):
-        yield replace(chunk, records=chunk.records.with_defaults(partitions))
+    found = read_file(reading)
+    if keys := reading.options.unnest:
+        notes: list[str] = []
+        found = chunks(_unnested(found, keys, notes), notes)
+    for chunk in found:
+        yield replace(chunk, records=chunk.records.with_defaults(partitions)).in_file(file.name)
     file.require_unchanged()
 
 
-def _coalesced(chunks: Iterable[Chunk]) -> Iterator[Chunk]:
+def _unnested(found: Iterable[Chunk], keys: list[str], notes: list[str]) -> Iterator[Item]:
+    """Each inner record has the line of the one around it."""
+    for chunk in found:
+        notes += chunk.notes
+        records = iter(chunk.records.to_dicts())
+        for at, line in enumerate(chunk.lines.to_pylist()):
+            if at in chunk.broken:
+                yield chunk.broken[at], len(str(chunk.broken[at].text)), line
+            else:
+                yield from ((r, len(str(r)), line) for r in unnested(next(records), keys))
+
+
+def _coalesced(found: Iterable[Chunk]) -> Iterator[Chunk]:
     """Join small chunks, since each costs every later stage a fixed time."""
     pending: list[Chunk] = []
     schema: pa.Schema | None = None
-    size = rows = total = 0
-    for chunk in chunks:
+    size = rows = 0
+    for chunk in found:
         records = chunk.records
         if records.size:
             own = records.table.schema
@@ -72,22 +121,23 @@ def _coalesced(chunks: Iterable[Chunk]) -> Iterator[Chunk]:
             schema = shared
         pending.append(chunk)
         size += records.table.nbytes + sum(len(str(row.text)) for row in chunk.broken.values())
-        rows, total = rows + len(chunk), total + len(chunk)
+        rows += len(chunk)
         if size >= _SHARED_BYTES or rows >= _SHARED_ROWS:
             yield _joined(pending)
             pending, schema, size, rows = [], None, 0, 0
-    if pending and total:  # a split with no rows at all is an error of its own
+    if pending:
         yield _joined(pending)
 
 
-def _joined(chunks: list[Chunk]) -> Chunk:
-    if len(chunks) == 1:
-        return chunks[0]
-    starts = itertools.accumulate(map(len, chunks), initial=0)
+def _joined(pending: list[Chunk]) -> Chunk:
+    if len(pending) == 1:
+        return pending[0]
+    starts = itertools.accumulate(map(len, pending), initial=0)
     broken = {
         start + position: row
-        for start, chunk in zip(starts, chunks, strict=False)
+        for start, chunk in zip(starts, pending, strict=False)
         for position, row in chunk.broken.items()
     }
-    notes = [note for chunk in chunks for note in chunk.notes]
-    return Chunk(Records.concat([chunk.records for chunk in chunks]), broken, notes)
+    notes = [note for chunk in pending for note in chunk.notes]
+    places = pa.concat_arrays([chunk.places for chunk in pending])
+    return Chunk(Records.concat([chunk.records for chunk in pending]), broken, notes, places)

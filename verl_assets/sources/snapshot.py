@@ -68,22 +68,9 @@ def remember(files: Iterable[SourceFile | None]) -> None:
         _remember(file.state, file.sha256)
 
 
-class Route(msgspec.Struct):
-    """How a mix scores the rows of one `data_source`."""
-
-    source: str
-    """The text of a reward.py."""
-    json: bool
-    """Whether the ground truth, which a mix stores as text, stands for another value."""
-    lowest: float
-    full: float
-    scaled: bool = False
-
-
 class MixedPart(msgspec.Struct):
     manifest: Manifest
     """For a file from elsewhere, one that holds what is known of it."""
-    routes: dict[str, Route] = {}
     keys: list[str] = []
     """The recipe keys whose columns it has, such as `images` and `tools`."""
     recipes: list[dict[str, Any]] = []

@@ -1,5 +1,6 @@
 """The table that verl reads, from the stages' columns. The audit and the export both use it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -7,13 +8,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from verl_assets.formats.base import OPTIONAL, Format
-from verl_assets.formats.kinds import format_for
-from verl_assets.formats.kinds import media_kinds
+from verl_assets.formats.kinds import format_for, media_kinds
 from verl_assets.recipe.model import Recipe
 from verl_assets.records import shapes
 from verl_assets.records.batch import Batch, Columns, Problems
 from verl_assets.records.ledger import Summary
 from verl_assets.records.values import from_json
+from verl_assets.rewards.questions import question_reader
 from verl_assets.templates.template import field_or_template, template
 from verl_assets.templates.typed import struct, templates_in
 
@@ -28,7 +29,7 @@ def info_specs(recipe: Recipe) -> dict[str, Any]:
     if recipe.mix:
         return {"origin": _ORIGIN, "origin_info": "{{ info }}"}
     reward = recipe.reward
-    info = {**(reward.rules.extra_info if reward else {}), **recipe.extra_info}
+    info = {**(reward.resolved_scorer.extra_info if reward else {}), **recipe.extra_info}
     if reward and isinstance(reward.answer, str) and reward.extract:
         solution = field_or_template(reward.answer)
         if solution.lone_field not in [t.lone_field for t in templates_in(info) if t.lone_field]:
@@ -61,15 +62,16 @@ class Assembly:
     """The recipe's own."""
     folder: str = ""
     """The version's, in which verl will find videos and audio."""
+    questions: Callable[[pa.Array], pa.Array] | None = None
+    """Gives `extra_info.question` from the prompts, for a scorer that reads it."""
 
     @classmethod
     def of(cls, recipe: Recipe, *summaries: Summary, kind: Format | None = None) -> Self:
         """From the summaries of the stages so far."""
         shapes = next((summary.shapes for summary in summaries if summary.shapes), {})
         filled = frozenset(name for summary in summaries for name in summary.filled)
-        return cls(
-            kind or format_for(recipe), info_specs(recipe), shapes, filled, tuple(recipe.columns)
-        )
+        kind, columns = kind or format_for(recipe), tuple(recipe.columns)
+        return cls(kind, info_specs(recipe), shapes, filled, columns, "", question_reader(recipe))
 
     def table(self, batch: Batch, more: Columns | None = None) -> pa.Table:
         """One row for each of the batch, or for SFT one for each of its responses."""
@@ -94,6 +96,8 @@ class Assembly:
         for key, spec in self.info.items():
             copied = template(spec).render(batch, Problems()) if is_copy(spec) else None
             info[key] = batch.columns.get(f"info.{key}", copied)
+        if self.questions:
+            info["question"] = self.questions(batch.columns["prompt"])
         for name, key in SETTINGS.items():
             column, needed = batch.columns.get(name), pa.repeat(True, len(batch))
             if column is not None and column.type == pa.string():

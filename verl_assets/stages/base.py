@@ -1,19 +1,16 @@
 """What every stage is: a slice of the recipe, a schema, and a function of one batch."""
 
 import functools
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-from pathlib import Path
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Self
 
 import pyarrow as pa
 
-from verl_assets.digests import code_digest, digest, installation_digest
-from verl_assets.engine import progress
-from verl_assets.engine.local import Engine
+from verl_assets.digests import code_digest, digest
 from verl_assets.errors import RowError
-from verl_assets.reads import Reads, recording
-from verl_assets.recipe.model import Recipe
+from verl_assets.recipe.model import Recipe, Turn
 from verl_assets.recipe.paths import named_functions
 from verl_assets.recipe.slices import slice_for
 from verl_assets.records.batch import Batch, Columns, Problems
@@ -23,7 +20,8 @@ from verl_assets.schema.schemas import Schema, violations
 from verl_assets.schema.verdicts import Check, Verdict, judge_counts
 from verl_assets.stages.build import Build
 from verl_assets.stages.dataset import Dataset
-from verl_assets.stages.parts import Part, PartWriter, StoredPart
+from verl_assets.stages.executor import Executor, Made, Step, Task, compute, find, made
+from verl_assets.stages.parts import StoredBatch
 from verl_assets.templates.uses import Use
 from verl_assets.usercode import capture
 
@@ -100,50 +98,75 @@ class Stage:
 class StoredStage(Stage):
     """One whose rows are kept in the work folder, as a Dataset."""
 
-    shares_read: ClassVar[bool] = False
-    """Whether it can be applied to each batch as `raw` reads it, knowing nothing of the rest."""
-
-    def over(self, upstream: Dataset | None, build: Build) -> Dataset:
-        assert build.pin
-        key = digest(installation_digest(), self, upstream and upstream.key)
-        compute = functools.partial(self.compute, build)
-        folder = build.cache / self.name / key
-        return Dataset(
-            folder, upstream, build.pin, compute, engine=build.engine, recompute=build.recompute
-        )
+    reads_all_rows: ClassVar[bool] = False
+    """Whether it must see all of the stage before, in `prepared`, to decide about any row."""
 
     def apply(self, batch: Batch) -> Outcome:
+        raise NotImplementedError
+
+    def prepared(
+        self, upstream: Dataset, build: Build
+    ) -> AbstractContextManager[tuple[Self, Summary]]:
+        """For a stage that reads all rows: one that is ready to be applied, and what it found."""
         raise NotImplementedError
 
     def verdicts(self, dataset: Dataset, build: Build) -> list[Verdict]:
         gate = self.checks(build.recipe)[0]
         return [judge_counts(gate, dataset.counts, build.recipe.max_rejected)]
 
-    def compute(
-        self, build: Build, dataset: Dataset, engine: Engine
-    ) -> Iterator[tuple[list[Part], Summary]]:
-        upstream = dataset.upstream
-        assert upstream
-        parts, done, early = upstream.parts(), 0, dataset.computed_early
-        total = sum(stored.part.rows for stored in parts)
-        yield [], Summary({split: Counts() for split in upstream.splits})
-        rest = [stored for stored in parts if (stored.split, stored.part.number) not in early]
-        results = engine.map(functools.partial(self._write, dataset.folder), rest)
-        for stored in parts:
-            place = stored.split, stored.part.number
-            part, summary = early.pop(place) if place in early else next(results)
-            progress.report(f"{build.name}/{self.name}", done := done + stored.part.rows, total)
-            yield [part], summary
-
-    def _write(self, folder: Path, stored: StoredPart) -> tuple[Part, Summary]:
-        part = GrowingPart(self, folder, stored.split, stored.part.number)
-        for batch in stored.batches():
-            part.add(batch)
-        return part.close()
-
-    def remade_prompt(self) -> list[tuple[str, str]]:
-        """Each turn's role and template, where rendering them again costs less than storing."""
+    def remade_prompt(self) -> list[Turn]:
+        """The prompt's turns, where rendering them again costs less than storing the result."""
         return []
+
+    @property
+    def step(self) -> Step:
+        return Step(self.name, digest(self), self._stored, makes_parts=True)
+
+    def rows(
+        self, upstream: Dataset | None, build: Build, executor: Executor, followers: Sequence[Step]
+    ) -> Dataset:
+        """Its parts, of which only those that are not in the cache are computed."""
+        assert upstream and build.pin
+        parts, step = upstream.parts(), self.step
+        summary = Summary({split: Counts() for split in upstream.splits})
+        results: Iterable[Made]
+        if self.reads_all_rows:
+            results, found = self._all_or_nothing(upstream, build, executor)
+            summary.merge(found)
+        else:
+            tasks = [Task.over(part, step) for part in parts]
+            results = executor.make(tasks, followers, sum(part.rows for part in parts))
+        dataset = Dataset(build.cache / self.name, upstream, build.pin, summary, [])
+        for part, own in results:
+            dataset.all_parts.append(part)
+            summary.merge(own)
+        return dataset
+
+    def _all_or_nothing(
+        self, upstream: Dataset, build: Build, executor: Executor
+    ) -> tuple[list[Made], Summary]:
+        cache, step = executor.cache, replace(self.step, identity=digest(self, upstream.edition))
+        tasks = [Task.over(part, step) for part in upstream.parts()]
+        found = [made(cache, task, cached) for task in tasks if (cached := find(cache, task))]
+        if (whole := cache.load(step.name("summary"))) and len(found) == len(tasks):
+            return found, whole.value
+        with self.prepared(upstream, build) as (ready, summary):
+            step = replace(step, apply=ready._stored)
+            tasks = [Task.over(part, step) for part in upstream.parts()]
+            found = [made(cache, task, compute(cache, task)) for task in tasks]
+        return found, cache.store(step.name("summary"), summary).value
+
+    def _stored(self, batch: Batch) -> tuple[Batch, StoredBatch]:
+        outcome, prompt = self.apply(batch), self.remade_prompt()
+        kept, entries = batch.add(outcome.columns).set_aside(self.name, outcome.problems)
+        counts = Counts(rows_in=len(batch), rows_out=len(kept))
+        counts.note(entries, self.filters)
+        outcome.summary.add(batch.split, counts)
+        columns = {n: c for n, c in outcome.columns.items() if not (prompt and n == "prompt")}
+        stored = StoredBatch.of(
+            outcome.problems.keep(len(batch)), columns, entries, outcome.summary
+        )
+        return kept, replace(stored, prompt=prompt)
 
     @functools.cached_property
     def _own_schema(self) -> Schema:
@@ -158,27 +181,3 @@ class StoredStage(Stage):
             for position in violation.positions if rule.rejects else ():
                 found.setdefault(position, RowError(rule.code, f"{rule.fault}. {rule.fix}"))
         problems.absorb(found, len(batch))
-
-
-class GrowingPart:
-    """One part of a stage, to which the batches of the stage before are added."""
-
-    def __init__(self, stage: StoredStage, folder: Path, split: str, number: int) -> None:
-        self._stage, self._summary = stage, Summary()
-        self._writer = PartWriter(folder, split, number, stage.remade_prompt())
-        self._reads: Reads = {}
-
-    def add(self, batch: Batch) -> Batch:
-        """Returns the rows that go on."""
-        with recording(self._reads):
-            outcome = self._stage.apply(batch)
-        kept, entries = batch.add(outcome.columns).set_aside(self._stage.name, outcome.problems)
-        self._writer.add_columns(outcome.problems.keep(len(batch)), outcome.columns, entries)
-        counts = Counts(rows_in=len(batch), rows_out=len(kept))
-        counts.note(entries, self._stage.filters)
-        self._summary.merge(outcome.summary)
-        self._summary.add(batch.split, counts)
-        return kept
-
-    def close(self) -> tuple[Part, Summary]:
-        return self._writer.close(self._reads), self._summary

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import uuid
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -42,6 +43,8 @@ class Pin(msgspec.Struct):
     marks: InputDigests
     """Taken before anything is read, so that a change during a build is seen by the next."""
     snapshot: Snapshot
+    run: str = msgspec.field(default_factory=lambda: uuid.uuid4().hex)
+    """Names the build. What it has computed itself, it trusts without looking again."""
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,11 @@
 """The stages of a mix. Its parts' rows were templated and audited when those were built."""
 
+import functools
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from verl_assets.digests import digest
 from verl_assets.formats.dialogue import DIALOGUE
 from verl_assets.formats.kinds import media_kinds
 from verl_assets.formats.prompt import prompts
@@ -12,10 +14,11 @@ from verl_assets.recipe.model import Recipe, Sft, Turn
 from verl_assets.records.batch import Batch, Columns, Problems
 from verl_assets.records.table import single
 from verl_assets.sources.mix import COPIES, mixed_chunks
-from verl_assets.sources.readers.base import Chunk
 from verl_assets.stages.assembly import SETTINGS
 from verl_assets.stages.build import Build
+from verl_assets.stages.executor import Executor
 from verl_assets.stages.raw import Raw
+from verl_assets.stages.records import Input, Stream
 from verl_assets.stages.rewarded import Rewarded
 from verl_assets.stages.templated import Templated
 from verl_assets.templates.uses import Use, field_uses
@@ -25,20 +28,15 @@ _REWARD_COLUMNS = ("ground_truth", "data_source", "ability", "style")
 
 @dataclass(frozen=True)
 class MixedRaw(Raw):
-    filters = frozenset({"not_drawn"})
-
-    @classmethod
-    def pinned(cls, build: Build) -> dict[str, Any]:
-        versions = {name: part.manifest.version for name, part in build.snapshot.parts.items()}
-        return {"content": versions}
-
     @classmethod
     def needs_all_rows(cls, recipe: Recipe) -> bool:
         return True
 
-    def chunks(self, build: Build, split: str) -> Iterator[Chunk]:
+    def inputs(self, build: Build, split: str, executor: Executor) -> list[Input]:
         assert self.recipe.mix
-        return mixed_chunks(self.recipe.mix, build.snapshot, split)
+        versions = {name: part.manifest.version for name, part in build.snapshot.parts.items()}
+        chunks = functools.partial(mixed_chunks, self.recipe.mix, build.snapshot, split)
+        return [Stream(digest(self.recipe.mix, versions, split), chunks)]
 
 
 @dataclass(frozen=True)

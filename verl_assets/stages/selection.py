@@ -1,170 +1,137 @@
-"""From source rows to records: `transform`, `where`, `sample`, `limit` and `test_size`."""
+"""Choosing among a split's records: `sample`, `limit` and `test_size`.
+
+These depend on all of the split. They are decided from counts and hashes, and stored as a mask over
+each part of records, so that those parts serve any choice.
+"""
 
 import functools
-import itertools
-from collections import deque
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field, replace
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 
-import msgspec
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import xxhash
 
-from verl_assets.engine.local import Engine
+from verl_assets.digests import digest
 from verl_assets.errors import RowError
-from verl_assets.reads import Reads
 from verl_assets.recipe.source import Source
-from verl_assets.records.batch import Batch, Entry, Problems, entry
-from verl_assets.records.table import Records
-from verl_assets.records.values import is_null, to_text
-from verl_assets.stages.transform import Transformed, transform
-from verl_assets.templates.template import condition
-from verl_assets.usercode import UserCode
+from verl_assets.records.batch import Batch, Problems
+from verl_assets.records.ledger import Counts, Summary
+from verl_assets.records.table import BATCH_BYTES
+from verl_assets.stages.executor import Executor, Step, Task
+from verl_assets.stages.holdout import RANK, held_out
+from verl_assets.stages.parts import Part, StoredBatch
+from verl_assets.stages.records import STAGE
+from verl_assets.stages.templated import Templated
 
-STAGE = "raw"
-RANK = "rank"
-_TASKS_PER_BATCH = 32
+KEYS = "keys"
+_KEPT, _TEST, _ELSEWHERE, _NOT_SAMPLED, _OVER_LIMIT = range(5)
+"""What becomes of a row. One that is elsewhere belongs to another part over the same records."""
+_LEFT = {
+    _NOT_SAMPLED: RowError("not_sampled", "it is not in `source.sample`"),
+    _OVER_LIMIT: RowError("over_limit", "it is past `source.limit`"),
+}
+_MEDIA_ROWS = 64
+"""Decoding is slow, so such parts are short enough to keep every core busy."""
 
 
 @dataclass(frozen=True)
-class Selected:
-    """What is left of some consecutive source rows."""
+class Selection:
+    source: Source
+    prompts: Templated | None
+    """Tells which rows share a prompt. None where the split is not divided."""
+    media_bytes: Callable[[Batch], list[int]] | None
+    """How much each row will hold once its media are loaded. None where there are none."""
 
-    batch: Batch
-    entries: list[Entry]
-    rows_in: int
-    notes: list[str] = field(default_factory=list)
-    reads: Reads = field(default_factory=dict)
+    @property
+    def is_needed(self) -> bool:
+        return bool(self.source.sample or self.source.limit or self.prompts or self.media_bytes)
 
-    def without(self, problems: Problems) -> "Selected":
-        batch, lost = self.batch.set_aside(STAGE, problems)
-        return replace(self, batch=batch, entries=[*self.entries, *lost])
+    def tasks(self, parts: Sequence[Part], executor: Executor) -> Iterator[Task]:
+        edges = np.cumsum([part.rows for part in parts])[:-1]
+        for part, fates in zip(parts, np.split(self._fates(parts, executor), edges), strict=False):
+            own, *others = self._pieces(part, fates == _KEPT)
+            listed = np.where(fates > _ELSEWHERE, fates, _ELSEWHERE).astype(np.uint8)
+            yield _task(part, part.split, listed, own, lists_earlier=True)
+            tests = self._pieces(part, fates == _TEST) if (fates == _TEST).any() else []
+            for split, pieces in ((part.split, others), ("test", tests)):
+                for piece in pieces:
+                    yield _task(part, split, np.full_like(fates, _ELSEWHERE), piece)
 
+    def _fates(self, parts: Sequence[Part], executor: Executor) -> np.ndarray:
+        source, fates = self.source, np.full(sum(part.rows for part in parts), _KEPT, np.uint8)
+        if source.sample:
+            # RandomState, since NumPy promises that its stream never changes.
+            order = np.random.RandomState(source.seed % 2**32).permutation(len(fates))
+            fates[order >= source.sample] = _NOT_SAMPLED
+        if source.limit:
+            fates[np.flatnonzero(fates == _KEPT)[source.limit :]] = _OVER_LIMIT
+        if self.prompts and len(fates):
+            step = Step(KEYS, digest("test_size", self.prompts), self._keys)
+            found = executor.results(Task.over(part, step) for part in parts)
+            keys, is_kept = (
+                np.hstack([each for batches in found for each in batches]),
+                fates == _KEPT,
+            )
+            fates[np.flatnonzero(is_kept)[held_out(source, *keys[:, is_kept])]] = _TEST
+        return fates
 
-def select(
-    rows: Iterable[Selected],
-    source: Source,
-    code: UserCode | None,
-    engine: Engine,
-    drawn: np.ndarray | None = None,
-) -> Iterable[Selected]:
-    """`drawn` is what `draw` gave."""
-    if source.test_size:
-        rows = engine.map(functools.partial(_ranked, source), rows)
-    if code:
-        rows = _transformed(rows, code, engine)
-    if source.where:
-        rows = engine.map(functools.partial(where, source.where), rows)
-    if drawn is not None:
-        rows = _sampled(rows, drawn)
-    return _limited(rows, source.limit) if source.limit else rows
+    def _keys(self, batch: Batch) -> tuple[Batch, np.ndarray]:
+        assert self.prompts
+        return batch, np.array([batch.columns[RANK].to_numpy(), self.prompts.prompt_keys(batch)])
 
-
-def where(text: str, selected: Selected) -> Selected:
-    problems = Problems()
-    unwanted = [not value for value in condition(text).evaluate(selected.batch, problems)]
-    problems.flag(pa.array(unwanted, pa.bool_()), RowError("filtered", f"`where` is false: {text}"))
-    return selected.without(problems)
-
-
-def draw(source: Source, rows: Iterable[Selected]) -> np.ndarray:
-    """For each of the rows that `where` keeps, whether it is in `source.sample`."""
-    count = sum(len(selected.batch) for selected in rows)
-    # RandomState, since NumPy promises that its stream never changes.
-    return np.random.RandomState(source.seed % 2**32).permutation(count) < (source.sample or 0)
-
-
-def _sampled(rows: Iterable[Selected], drawn: np.ndarray) -> Iterator[Selected]:
-    left, first = RowError("not_sampled", "it is not in `source.sample`"), 0
-    for selected in rows:
-        keep = drawn[first : (first := first + len(selected.batch))]
-        yield _keeping(selected, pa.array(keep), left)
-
-
-def _keeping(selected: Selected, keep: pa.Array, why: RowError) -> Selected:
-    """The others are listed without their records: there may be millions, and none is at fault."""
-    batch = selected.batch
-    gone = batch.rows.filter(pc.invert(keep)).to_pylist()
-    lost = [entry(batch.split, row, STAGE, why, None) for row in gone]
-    return replace(selected, batch=batch.filter(keep), entries=[*selected.entries, *lost])
+    def _pieces(self, part: Part, mask: np.ndarray) -> list[np.ndarray]:
+        """The positions in `mask`, in pieces that hold little once their media are loaded."""
+        positions, starts, held = np.flatnonzero(mask), [0], 0
+        if self.media_bytes and len(positions):
+            batches = (batch.filter(pa.array(own)) for batch, own in _beside(part, mask))
+            for at, size in enumerate(size for b in batches for size in self.media_bytes(b)):
+                if at and (held + size > BATCH_BYTES or at - starts[-1] == _MEDIA_ROWS):
+                    starts.append(at)
+                    held = 0
+                held += size
+        return np.split(positions, starts[1:])
 
 
-def _limited(rows: Iterable[Selected], room: int) -> Iterator[Selected]:
-    over = RowError("over_limit", "it is past `source.limit`")
-    for selected in rows:
-        yield _keeping(selected, pa.array(np.arange(len(selected.batch)) < room), over)
-        room -= min(room, len(selected.batch))
+def _task(
+    part: Part, split: str, fates: np.ndarray, kept: np.ndarray, *, lists_earlier: bool = False
+) -> Task:
+    fates[kept] = _KEPT
+    identity = digest(split, lists_earlier, xxhash.xxh3_128_hexdigest(fates.tobytes()))
+    step = Step(STAGE, identity, functools.partial(_stored, split), makes_parts=True)
+    inputs = functools.partial(_beside, part, fates)
+    return replace(Task.over(part, step), inputs=inputs, split=split, lists_earlier=lists_earlier)
 
 
-def _transformed(rows: Iterable[Selected], code: UserCode, engine: Engine) -> Iterator[Selected]:
-    """Each batch is cut into many tasks, so that even one batch keeps every core busy."""
-    waiting: deque[tuple[Selected, int]] = deque()
-
-    def tasks() -> Iterator[Records]:
-        for selected in rows:
-            records = selected.batch.records
-            step = max(-(-records.size // _TASKS_PER_BATCH), 8)
-            starts = range(0, max(records.size, 1), step)
-            waiting.append((selected, len(starts)))
-            yield from (records.copied(start, step) for start in starts)
-
-    results = engine.map_apart(functools.partial(transform, code), tasks())
-    for first in results:
-        selected, count = waiting.popleft()
-        yield _joined(selected, [first, *itertools.islice(results, count - 1)])
+def _beside(part: Part, values: np.ndarray) -> Iterator[tuple[Batch, np.ndarray]]:
+    """Each batch, with the values of its own rows."""
+    start = 0
+    for batch in part.batches():
+        yield batch, values[start : (start := start + len(batch))]
 
 
-def _joined(selected: Selected, pieces: list[Transformed]) -> Selected:
-    counts = [count for piece in pieces for count in piece.counts]
-    lost = Problems({at: error for at, error in enumerate(counts) if isinstance(error, RowError)})
-    selected = selected.without(lost)
-    batch, sizes = selected.batch, [count for count in counts if isinstance(count, int)]
-    origins = np.repeat(np.arange(len(sizes)), sizes)
-    columns = {name: column.take(origins) for name, column in batch.columns.items()}
-    records = Records.concat([piece.records for piece in pieces])
-    batch = Batch(batch.split, batch.rows.take(origins), records, columns)
-    return replace(selected, batch=batch, reads={k: v for p in pieces for k, v in p.reads.items()})
+def _stored(split: str, given: tuple[Batch, np.ndarray]) -> tuple[Batch, StoredBatch]:
+    batch, fates = given
+    left = Problems((at, _LEFT[fates[at]]) for at in np.flatnonzero(fates > _ELSEWHERE).tolist())
+    # Listed without their records: there may be millions, and none is at fault.
+    entries, keep = batch.entries(STAGE, left, with_records=False), pa.array(fates == _KEPT)
+    kept = replace(batch, split=split, columns={}).filter(keep)
+    counts = Counts(rows_in=len(kept) + len(entries), rows_out=len(kept))
+    counts.note(entries, [error.reason for error in _LEFT.values()])
+    if split != batch.split:  # rows that a transform made of one record came in as one
+        earlier = batch.rows.to_numpy()[: np.argmax(fates == _KEPT)][-1:]
+        counts.rows_in = len(np.setdiff1d(kept.rows.to_numpy(), earlier))
+        counts.rows_added = len(kept) - counts.rows_in
+    stored = StoredBatch.of(keep, {}, entries, Summary({split: counts}))
+    return kept, replace(stored, drops_columns=True)
 
 
-def cutoff(source: Source, rows: Iterable[Selected]) -> int:
-    """Rows that rank below this go to `test`. Only a shuffled share is known without `rows`."""
-    size = source.test_size or 0
-    if size < 1 and source.shuffle:
-        return int(size * 2**64)
-    parts = [selected.batch.columns[RANK].to_numpy() for selected in rows]
-    ranks = np.sort(np.concatenate([np.empty(0, np.uint64), *parts]))
-    count = int(size) if size >= 1 else len(ranks) - round(len(ranks) * (1 - size))
-    return int(ranks[min(count, len(ranks)) - 1]) + 1 if count and len(ranks) else 0
-
-
-def _ranked(source: Source, selected: Selected) -> Selected:
-    """The lowest ranks go to `test`. A rank depends on the record alone, never on its place.
-
-    Changing how it is computed would move users' test rows into their training sets.
-    """
-    batch, seed = selected.batch, source.seed % 2**64
-    if source.shuffle:
-        hashes = [xxhash.xxh3_64_intdigest(_canonical(r), seed) for r in batch.records.to_dicts()]
-        ranks = pa.array(hashes, pa.uint64())
-    else:
-        ranks = pa.array(~batch.rows.to_numpy().astype(np.uint64))
-    return replace(selected, batch=batch.add({RANK: ranks}))
-
-
-def _canonical(record: dict[str, Any]) -> bytes:
-    """The same for a record in any format, field order or letter case of its header."""
-    pairs = sorted((name.strip().casefold(), _spelled(value)) for name, value in record.items())
-    return msgspec.json.encode([pair for pair in pairs if pair[1]])
-
-
-def _spelled(value: Any) -> str:
-    if isinstance(value, dict):
-        return _canonical({str(key): item for key, item in value.items()}).decode()
-    if isinstance(value, list | tuple):
-        return msgspec.json.encode(list(map(_spelled, value))).decode()
-    if isinstance(value, bytes):
-        return xxhash.xxh3_128_hexdigest(value)
-    return "" if is_null(value) else to_text(value)
+def summarize(split: str, read: Summary, chosen: Summary) -> Summary:
+    """What reading a split and then choosing from it did together."""
+    counts = read.splits[split]
+    counts.then(chosen.splits.get(split, Counts()))
+    if split != "test" and (moved := chosen.splits.get("test")):
+        counts.rows_in -= moved.rows_in
+        counts.rows_added -= moved.rows_added
+        read.add("test", moved)
+    return read

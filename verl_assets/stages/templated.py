@@ -5,26 +5,27 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from verl_assets.errors import RecipeError, RowError
+from verl_assets.compare.hashes import combine, hashes, prompt_hashes
+from verl_assets.errors import RowError
 from verl_assets.formats.base import OPTIONAL, Format
-from verl_assets.formats.kinds import format_for, formats
-from verl_assets.formats.kinds import media_in, media_kinds
+from verl_assets.formats.kinds import format_for, formats, media_in, media_kinds
 from verl_assets.formats.prompt import turn_template
-from verl_assets.recipe.model import Recipe
-from verl_assets.recipe.reward import Reward
+from verl_assets.recipe.model import Recipe, Turn
 from verl_assets.records.batch import Batch, Columns, Problems
 from verl_assets.records.ledger import Summary
 from verl_assets.records.lists import is_blank
-from verl_assets.rewards.options import listings
+from verl_assets.records.values import to_json
+from verl_assets.rewards.variables import PromptVariables
 from verl_assets.schema.rules import conversation_rules
 from verl_assets.schema.schemas import ROW_NUMBER, Column, Schema
 from verl_assets.schema.types import MESSAGES
 from verl_assets.stages.base import Outcome, StoredStage
 from verl_assets.stages.build import Build
-from verl_assets.templates.template import Template
+from verl_assets.templates.template import Template, field_or_template
 from verl_assets.templates.uses import Use, field_uses
 
 
@@ -32,22 +33,14 @@ from verl_assets.templates.uses import Use, field_uses
 class Templated(StoredStage):
     name = "templated"
     description = "Each record as a chat prompt, with its media."
-    shares_read = True
 
     media_root: str | None = None
-    options: Reward | None = None
-    """The keys of `reward` that `verl.choices` is made from, if the prompt uses it."""
+    variables: PromptVariables | None = None
+    """Those that the prompt takes from the reward, such as `verl.choices`."""
 
     @classmethod
     def derived(cls, recipe: Recipe) -> dict[str, Any]:
-        asks = any(each.reads_verl("choices") for each in prompt_templates(recipe))
-        reward = recipe.reward
-        if not (asks and reward and (reward.choices or reward.distractors)):
-            if any("verl.choices" in (turn.content or "") for turn in recipe.prompt):
-                raise RecipeError("`verl.choices` needs `reward.choices` or `reward.distractors`.")
-            return {}
-        keys = ("answer", "distractors", "seed") if reward.distractors else ("choices",)
-        return {"options": Reward.model_construct(**{key: getattr(reward, key) for key in keys})}
+        return {"variables": PromptVariables.of(recipe, prompt_templates(recipe))}
 
     @classmethod
     def pinned(cls, build: Build) -> dict[str, Any]:
@@ -73,11 +66,11 @@ class Templated(StoredStage):
             yield from field_uses(media.name, media.name, field)
         yield from _format(recipe).uses(recipe)
 
-    def remade_prompt(self) -> list[tuple[str, str]]:
+    def remade_prompt(self) -> list[Turn]:
         turns = self.recipe.prompt
         is_plain = all(turn.content and turn_template(turn).only_substitutes for turn in turns)
-        is_whole = _format(self.recipe).name == "rl" and not self.options
-        return [(turn.role, turn.content or "") for turn in turns] if is_plain and is_whole else []
+        is_whole = _format(self.recipe).name == "rl" and not self.variables
+        return turns if is_plain and is_whole else []
 
     def apply(self, batch: Batch) -> Outcome:
         problems = Problems()
@@ -86,13 +79,26 @@ class Templated(StoredStage):
         return Outcome(columns, problems, Summary(filled=_filled(columns, problems)))
 
     def columns(self, batch: Batch, problems: Problems) -> Columns:
-        recipe = self.recipe
-        if self.options:
-            batch = batch.add({"choices": listings(self.options, batch, problems)})
-        columns = _format(recipe).conversations(recipe, batch, problems)
-        for media, field in media_in(recipe).items():
+        columns = self._conversations(batch, problems)
+        for media, field in media_in(self.recipe).items():
             columns[media.name] = media.load(field, self.media_root, batch, problems)
-        if not media_in(recipe):
+        return columns
+
+    def prompt_keys(self, batch: Batch) -> np.ndarray:
+        """Equal for rows that ask the same, and 0 for one with no prompt. No media are loaded."""
+        problems = Problems()
+        keys = prompt_hashes(pa.table(self._conversations(batch, problems)), loose=True)
+        for field in media_in(self.recipe).values():
+            values = field_or_template(field).evaluate(batch, problems)
+            keys = combine(keys, hashes(pa.array(map(to_json, values), pa.string())))
+        keys[list(problems)] = 0
+        return keys
+
+    def _conversations(self, batch: Batch, problems: Problems) -> Columns:
+        if self.variables:
+            batch = batch.add(self.variables.columns(batch, problems))
+        columns = _format(self.recipe).conversations(self.recipe, batch, problems)
+        if not media_in(self.recipe):
             self._require_subject(batch, problems)
         return columns
 

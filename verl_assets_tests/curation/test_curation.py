@@ -17,15 +17,6 @@ def asked(*questions):
     return [{"question": question, "answer": "1"} for question in questions]
 
 
-def test_without_curate_repeats_are_only_counted(project):
-    project.write("rows/train.jsonl", sums(3) + sums(2))
-    project.write("rows/test.jsonl", sums(1, 2))
-    project.build(project.root / "rows")
-    manifest = project.manifest()
-    assert (manifest["duplicates"], manifest["overlap"]) == ({"train": 2, "test": 0}, {"test": 1})
-    assert len(project.rows()) == 5
-
-
 def test_duplicate_cases(project):
     project.build(FIXTURES / "duplicates.jsonl", curate={"duplicates": "drop"})
     assert project.indexes() == [0]
@@ -59,7 +50,7 @@ def test_leak_cases(project):
     project.build(FIXTURES / "leaks", curate={"leaks": "drop"})
     assert (project.indexes(), project.reasons()) == ([2, 3], {0: "leak", 1: "leak"})
     assert project.reasons(file="flagged.jsonl") == {2: "leak_variant"}
-    assert project.listed()[1]["matched"] == {"split": "test", "row": 0}
+    assert project.listed()[1]["matched"].items() >= {"split": "test", "row": 0}.items()
 
 
 def test_signs_operators_and_digits_count_and_the_templates_words_do_not(project):
@@ -75,8 +66,8 @@ def test_signs_operators_and_digits_count_and_the_templates_words_do_not(project
     project.write("rows/test.jsonl", asked("Find $x+12$.", LONG, "Is 1234567899923 odd?"))
     prompt = "{{ question }} " + "Please think with care and then give the answer at the end. " * 5
     project.build(project.root / "rows", prompt=prompt, curate={"leaks": "drop"})
-    assert project.reasons() == {0: "leak"}
-    assert list(project.reasons(file="flagged.jsonl")) == [4, 6]
+    assert project.reasons() == {0: "leak", 4: "leak_paraphrase"}
+    assert list(project.reasons(file="flagged.jsonl")) == [6]
 
 
 def test_leaks_against_other_recipes_and_files(project):

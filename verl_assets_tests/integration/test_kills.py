@@ -50,7 +50,7 @@ def test_a_kill_at_any_moment_tears_nothing_and_the_next_build_finishes(project,
         project.run("build", "mine", "--out", out)
         assert faults.assert_finished(store)["splits"]["train"]["rows_out"] == ROWS
         assert not [*work.glob("exported/*")]
-        project.run("prune", "mine", "--out", out, "--keep", 1)
+        project.run("prune", "mine", "--out", out, "--keep", 1, "--yes")
         if killed == KILLS // 2:
             return
     pytest.fail(f"only {killed} builds were caught")

@@ -10,6 +10,7 @@ import pytest
 
 import verl_assets as va
 from verl_assets.records.ledger import Counts
+from verl_assets.stages import stage_pointers
 from verl_assets_tests.project import sums
 
 SIDE_FILE = """import pathlib
@@ -49,10 +50,8 @@ def flip(path):
 def test_a_damaged_cache_heals_itself(project, damage):
     project.build([*sums(5), {"answer": "1"}], max_rejected=1)
     wanted = project.manifest()["version"], project.rows(), project.listed()
-    stored = sorted(project.root.glob(".verl-assets/mine/*ed/*/*"))
-    assert {path.suffix for path in stored} == {".arrow", ".jsonl", ".json"}
-    for path in [*stored, *project.root.glob(".verl-assets/mine/raw/*/*.arrow")]:
-        damage(path)
+    for name in ("chunks", "raw", "templated", "rewarded", "keys", "curated", "encoded"):
+        damage(min(project.root.glob(f".verl-assets/mine/{name}/*")))
         shutil.rmtree(project.export())
         project.run("build", "mine")
         assert (project.manifest()["version"], project.rows(), project.listed()) == wanted
@@ -115,18 +114,16 @@ def test_a_mix_follows_its_parts_recipe_and_source(project):
 
 
 def test_changes_are_counted_from_the_current_version(project):
-    project.recipe(sums(101))
-    for limit in (10, 20, 30, 20):
-        output = project.run("build", "mine", "--limit", limit)
+    for count in (10, 30, 20):
+        output = project.build(sums(count))
     assert "0 added, 10 removed" in output
-    project.run("build", "mine")
-    output = project.build(sums(101), prompt="Please: {{ question }}")
-    assert "0 added, 0 removed, 101 reworded" in output
+    output = project.build(sums(20), prompt="Please: {{ question }}")
+    assert "0 added, 0 removed, 20 reworded" in output
 
 
 def test_rows_that_vanish_fail_the_accounting(project, monkeypatch):
     project.recipe(sums(4))
-    monkeypatch.setattr("verl_assets.stages.parts.StoredPart.rejected", lambda *_: [b"{}\n"])
+    monkeypatch.setattr("verl_assets.stages.parts.Part.rejected", lambda *_: [b"{}\n"])
     assert "4 rows came in, but 4 were written and 1 listed" in project.run(
         "build", "mine", status=1
     )
@@ -147,10 +144,11 @@ def test_a_large_parquet_source_is_read_in_place(project, monkeypatch):
     keys = {"source": {"where": "answer != '4'"}, "shard_rows": 120}
     recipe = project.recipe(project.root / "big.parquet", **keys)
     copied = va.build(recipe, work="copied", out="one")
-    monkeypatch.setattr("verl_assets.sources.spans.MIN_SPLIT_BYTES", 1)
+    monkeypatch.setattr("verl_assets.sources.spans.MIN_FILE_BYTES", 1)
     monkeypatch.setattr("verl_assets.sources.spans.BATCH_BYTES", 1)
     in_place = va.build(recipe, work="placed", out="two")
-    assert len(list(project.root.glob("placed/mine/raw/*/*.arrow"))) == 7
+    raw = stage_pointers.load(project.root / "placed/mine", "raw")
+    assert [len(part.earlier.rows) for part in raw.parts()] == [50] * 6 + [1]
     assert in_place.to_arrow().equals(copied.to_arrow())
     assert in_place.rejected().equals(copied.rejected())
 

@@ -12,7 +12,6 @@ import pyarrow as pa
 
 from verl_assets.errors import RowError
 from verl_assets.reads import note_read
-from verl_assets.recipe.model import Recipe
 from verl_assets.records.batch import Batch, Problems
 from verl_assets.records.lists import total
 from verl_assets.records.table import single
