@@ -28,19 +28,22 @@ class ModelReplies(Section):
     """An OpenAI-compatible server, such as `http://localhost:8000/v1`. Its key is read from
     `OPENAI_API_KEY`."""
     model: str | None = None
-    """The model's name at the endpoint. Stored replies are kept under this name."""
+    """The model's name at the endpoint. Stored replies are kept under this name, so after a new
+    checkpoint build with `--resample`."""
     n: int = Field(default=8, ge=1, le=1024)
     """Replies for each prompt."""
     temperature: float = Field(default=1.0, ge=0)
     """As in verl's rollouts, 1 by default."""
-    top_p: float | None = Field(default=None, gt=0, le=1)
-    """By default the server's."""
-    max_tokens: int = Field(default=1024, ge=1)
-    """A reply that reaches this limit is counted as cut off, and is not graded."""
+    top_p: float = Field(default=1.0, gt=0, le=1)
+    """As in verl's rollouts, 1 by default."""
+    max_tokens: int | None = Field(default=None, ge=1)
+    """A length for sampling alone. By default it is that of training, `max_response_tokens`. A
+    reply that reaches it is counted as cut off, and is not graded."""
     seed: int | None = None
     """Sent to the server, for replies that can be sampled again."""
     extra_body: dict[str, Any] = Field(default_factory=dict)
-    """Further fields of each request, such as `top_k` or `chat_template_kwargs`."""
+    """Further fields of each request, such as `chat_template_kwargs`. As in verl's rollouts,
+    `top_k` is -1 and `repetition_penalty` is 1 unless they are set here."""
     concurrency: int = Field(default=16, ge=1, le=1024)
     """Requests under way at once."""
     timeout: float = Field(default=600, gt=0)

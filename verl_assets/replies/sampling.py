@@ -1,27 +1,16 @@
 """Asking an endpoint for all the replies that are not stored yet, many at a time."""
 
-import hashlib
 import queue
 import threading
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from verl_assets.errors import DataError
-from verl_assets.recipe.replies import ModelReplies
-from verl_assets.records.values import to_json
-from verl_assets.replies.endpoint import Endpoint, RefusedError
+from verl_assets.replies.endpoint import Endpoint, Prompt, RefusedError, SampledPolicy
 from verl_assets.replies.files import Reply
 from verl_assets.replies.stored import StoredReplies
-from verl_assets.replies.tasks import Message
 
-SHAPING_KEYS = ("model", "temperature", "top_p", "max_tokens", "seed", "extra_body")
-"""With the prompt, all that a reply depends on. The address is not: a server's port may change."""
 _MAX_REFUSED_BEFORE_A_REPLY = 50
-
-
-def request_key(options: ModelReplies, messages: list[Message]) -> str:
-    settings = [getattr(options, key) for key in SHAPING_KEYS]
-    return hashlib.sha256(to_json([settings, messages]).encode()).hexdigest()[:32]
 
 
 @dataclass
@@ -34,21 +23,22 @@ class Sampler:
     """Only the calling thread writes to the store."""
 
     def __init__(
-        self, options: ModelReplies, store: StoredReplies, progress: Callable[[int], None]
+        self, policy: SampledPolicy, store: StoredReplies, progress: Callable[[int], None]
     ) -> None:
-        self._options, self._store, self._progress = options, store, progress
+        self._policy, self._options = policy, policy.options
+        self._store, self._progress = store, progress
         self._endpoint: Endpoint | None = None
         self._answers: queue.SimpleQueue[tuple[str, list[Reply] | Exception]] = queue.SimpleQueue()
-        self._waiting: dict[str, list[Message]] = {}
+        self._waiting: dict[str, Prompt] = {}
         self._failure: Exception | None = None
         self._refusals = Refusals()
         self._done = 0
         self._has_replies = False
 
-    def sample(self, prompts: Iterable[tuple[str, list[Message]]]) -> Refusals:
-        """Takes each prompt with its `request_key`."""
+    def sample(self, prompts: Iterable[tuple[str, Prompt]]) -> Refusals:
+        """Takes each prompt with the key that its replies are stored under."""
         try:
-            for key, messages in prompts:
+            for key, prompt in prompts:
                 while len(self._waiting) >= self._options.concurrency:
                     self._receive()
                 if self._failure:
@@ -56,7 +46,7 @@ class Sampler:
                 if key in self._waiting:
                     self._count_one()
                 else:
-                    self._advance(key, messages)
+                    self._advance(key, prompt)
             # Even after a failure, what is under way has been paid for.
             while self._waiting:
                 self._receive()
@@ -69,27 +59,27 @@ class Sampler:
             raise self._all_refused()
         return self._refusals
 
-    def _advance(self, key: str, messages: list[Message]) -> None:
+    def _advance(self, key: str, prompt: Prompt) -> None:
         had = self._store.count(key)
         self._has_replies |= had > 0
         if had >= self._options.n:
             self._count_one()
         elif not self._failure:
-            self._endpoint = self._endpoint or Endpoint(self._options)
-            self._waiting[key] = messages
+            self._endpoint = self._endpoint or Endpoint(self._policy)
+            self._waiting[key] = prompt
             # A daemon, unlike a pool's thread, does not hold up Ctrl-C while the server stalls.
-            arguments = self._endpoint, key, messages, had
+            arguments = self._endpoint, key, prompt, had
             threading.Thread(target=self._ask, args=arguments, daemon=True).start()
 
-    def _ask(self, endpoint: Endpoint, key: str, messages: list[Message], had: int) -> None:
+    def _ask(self, endpoint: Endpoint, key: str, prompt: Prompt, had: int) -> None:
         try:
-            self._answers.put((key, endpoint.ask(messages, had)))
+            self._answers.put((key, endpoint.ask(prompt, had)))
         except Exception as error:
             self._answers.put((key, error))
 
     def _receive(self) -> None:
         key, answer = self._answers.get()
-        messages = self._waiting.pop(key)
+        prompt = self._waiting.pop(key)
         if isinstance(answer, RefusedError):
             self._refusals.count += 1
             self._refusals.first = self._refusals.first or str(answer)
@@ -99,8 +89,9 @@ class Sampler:
         elif isinstance(answer, Exception):
             self._failure = self._failure or answer
         else:
-            self._store.add(key, answer)
-            self._advance(key, messages)
+            assert self._endpoint
+            self._store.add(key, answer, not self._endpoint.takes_verls_sampling)
+            self._advance(key, prompt)
 
     def _count_one(self) -> None:
         self._done += 1

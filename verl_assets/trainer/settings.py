@@ -15,7 +15,7 @@ from verl_assets.trainer.policy import RESPONSE_TOKENS
 
 _LENGTH_STEP = 64
 _TOOL_RESULT = "actor_rollout_ref.rollout.multi_turn.max_tool_response_length"
-_TOOL_RESULT_CHARACTERS = 2048
+TOOL_RESULT_CHARACTERS = 2048
 # verl's own defaults, which a setting never goes below.
 _TOKENS_PER_GPU = {
     keys.TOKENS_PER_GPU: 16384,
@@ -200,7 +200,7 @@ def _tools(facts: Facts, job: Job) -> None:
     if has_tools:
         job.verl[keys.AGENT_LOOP] = "tool_agent"
         # verl's default keeps 256 characters of a tool's result.
-        job.verl[_TOOL_RESULT] = _TOOL_RESULT_CHARACTERS
+        job.verl[_TOOL_RESULT] = TOOL_RESULT_CHARACTERS
     if facts.ships_tools:
         job.verl[keys.SHIPPED_TOOLS] = TOOLS
     job.needs |= {keys.VARIABLE + name: why for name, why in facts.variables.items()}
