@@ -12,6 +12,7 @@ from verl_assets.trainer.survey import Survey
 
 def job_of(build: Build, files: dict[str, File], survey: Survey) -> Job:
     toolbox, has_pictures = build.toolbox, bool(survey.columns & {"images", "videos"})
+    function = build.reward_function if REWARD in files else None
     facts = Facts(
         kind=build.recipe.kind,
         files=files,
@@ -20,12 +21,14 @@ def job_of(build: Build, files: dict[str, File], survey: Survey) -> Job:
         response_tokens=_response_tokens(build),
         image_patch_size=vision_of(build.settings.model).patch_size if has_pictures else None,
         scored_by="shipped" if REWARD in files else _scored_by(build),
+        reward_needs=function.needs if function else {},
+        counts_tokens=bool(function and function.counts_tokens),
         runs_code=_runs_code(build),
         needs_sandbox=_needs_sandbox(build),
         is_ordered=bool(build.recipe.curate.order),
         ships_dataset=DATASET in files,
         ships_tools=bool(toolbox.tools),
-        variables=toolbox.variables,
+        variables={**toolbox.variables, **(function.variables if function else {})},
         missing_tools=sorted(survey.tools - set(toolbox.names)),
         agent_loops=sorted(survey.agent_loops),
         has_interactions=survey.has_interactions,

@@ -15,6 +15,7 @@ from verl_assets.rehearsal.sample import SampledRow
 from verl_assets.rehearsal.script import Scoring, Script
 from verl_assets.rehearsal.worker.record import REFUSED, Limits, Rollout, Seen
 from verl_assets.schema.findings import Finding, Findings
+from verl_assets.shipped.results import accuracy
 from verl_assets.trainer.interpreter import TRL_FAULT
 from verl_assets.trainer.launch import Launch
 from verl_assets.trainer.local_export import LocalExport
@@ -264,11 +265,6 @@ class Diagnosis:
         }
         for fault in (fault for fault, applies in omissions.items() if applies):
             self._add("not_rehearsed", fault, None, False)
-
-
-def accuracy(result: Any, full: float) -> float:
-    values = result if isinstance(result, dict) else {"score": result}
-    return float(values.get("acc", values["score"] >= full - 1e-6))
 
 
 def _rollouts_failed(seen: Seen) -> bool:

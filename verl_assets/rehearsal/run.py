@@ -110,7 +110,8 @@ def _order(launch: Launch, request: RehearsalRequest, diagnosis: Diagnosis) -> d
     if not has_reward:  # that is a finding already, and all but the reward can still be tried
         kept = {k: v for k, v in plan.settings.items() if not k.lstrip("+").startswith("reward.")}
         plan = replace(plan, settings=kept)
-    casting = _Casting(launch, has_reward)
+    asks_served_judge = plan.value(keys.REWARD_MODEL) and plan.value(keys.REWARD_PATH)
+    casting = _Casting(launch, has_reward and not asks_served_judge)
     for side in _SIDES:
         diagnosis.cases[side] = casting.cases(sample(files[side]))
     slowest = max((scoring.scorer.timeout for scoring in casting.scorings.values()), default=0)

@@ -41,7 +41,7 @@ def _loop(export: LocalExport) -> object:
 def _reward(export: LocalExport) -> object:
     """Return what is equal for exports that one function can score."""
     if (shipped := export.sha256(REWARD)) or not (reward := export.manifest.reward):
-        return shipped, export.reward_files
+        return shipped, *map(export.sha256, export.manifest.side_files)
     # verl routes among its own scorers, but does not bring their results into one form.
     return reward.lowest if reward.verl_scorer else reward.scorer
 
@@ -89,7 +89,7 @@ def _routing_reward(exports: Sequence[LocalExport], folder: Path) -> Path:
         for data_source in export.manifest.data_sources
     }
     code = Path(__file__).with_name("joint_reward.py").read_text(encoding="utf-8")
-    code += f"\n\ncompute_score = routed({files!a})\n"
+    code += f"\n\ncompute_score = compute_score_blocking = routed({files!a})\n"
     folder.mkdir(parents=True, exist_ok=True)
     if not (file := folder / f"reward_{digest(code)}.py").exists():  # a job may be reading it
         file.write_text(code, encoding="utf-8")

@@ -31,4 +31,5 @@ def _load(file: str | None) -> Any:
     assert spec and spec.loader
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
-    return module.compute_score
+    # A reward that waits on a server is async, and has this twin.
+    return getattr(module, "compute_score_blocking", module.compute_score)

@@ -15,10 +15,8 @@ from verl_assets.errors import DataError
 from verl_assets.manifest import keys
 from verl_assets.manifest.model import (
     FLAGGED,
-    MEDIA_FILE,
     REJECTED,
     REPORT,
-    TRAINER_CODE,
     File,
     Manifest,
     Need,
@@ -109,16 +107,6 @@ class LocalExport:
 
     def sha256(self, name: str) -> str | None:
         return file.sha256 if (file := self.manifest.files.get(name)) else None
-
-    @property
-    def reward_files(self) -> frozenset[tuple[str, str]]:
-        """The name and hash of each file that the reward may open beside itself."""
-        files = _for_training(self.manifest).items()
-        return frozenset(
-            (name, file.sha256)
-            for name, file in files
-            if not (file.split or name in TRAINER_CODE or MEDIA_FILE.fullmatch(name))
-        )
 
     @functools.cached_property
     def schema(self) -> pa.Schema:

@@ -35,6 +35,7 @@ RL_DATASET = "the methods that the export's dataset.py replaces in the RL datase
 SFT_DATASET = "the methods that the export's dataset.py replaces in the SFT dataset"
 SFT_MEDIA = "images and videos in SFT"
 SERVED_REWARD_MODEL = "a reward model that an engine serves"
+ASYNC_REWARD = "a reward function that is awaited"
 SHORT_CONTEXT = "replies that stop at the end of the model's context"
 
 
@@ -83,7 +84,7 @@ RELEASES = (
         env={"VLLM_USE_V1": "1"},
     ),
     Release("0.7.0", (SFT_MEDIA, SERVED_REWARD_MODEL, SHORT_CONTEXT), has_old_reward_keys=True),
-    Release("0.7.1", (SFT_DATASET, parser_feature("qwen3_coder"))),
+    Release("0.7.1", (SFT_DATASET, ASYNC_REWARD, parser_feature("qwen3_coder"))),
     Release("0.8.0", (SHIPPED_TOOLS, RL_DATASET, parser_feature("gemma4"))),
     Release(
         "0.9.0",

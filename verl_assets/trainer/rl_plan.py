@@ -17,7 +17,7 @@ from verl_assets.trainer.settings import room_for
 ESTIMATORS = {"grpo": "grpo", "ppo": "gae"}
 ENGINES = ("vllm", "sglang")
 ESTIMATOR = "algorithm.adv_estimator"
-THINKING_OPENED = keys.REWARD_ARGUMENT + "thinking_opened"
+THINKING_OPENED = keys.REWARD_ARGUMENT + "opens_thinking"
 _ACTOR, _ROLLOUT = "actor_rollout_ref.actor", "actor_rollout_ref.rollout"
 _ENGINE_GPUS = f"{_ROLLOUT}.tensor_model_parallel_size"
 _GROUP = 8
@@ -86,14 +86,23 @@ def add_lengths(plan: LaunchPlan, exports: Sequence[LocalExport], policy: Policy
 
 
 def add_reward(plan: LaunchPlan, exports: Sequence[LocalExport], policy: Policy) -> None:
+    routes = [route for export in exports for route in export.manifest.routes.values()]
     shipped = {export.sha256(REWARD) for export in exports}
     if keys.REWARD_PATH in plan.given and _sha256(str(plan.value(keys.REWARD_PATH))) not in shipped:
         # The user's own function may take none of the arguments that ours does.
         for held in (plan.settings, plan.needs):
             for key in [key for key in held if key.startswith(keys.REWARD_ARGUMENT)]:
                 del held[key]
-    elif any(shipped) and policy.template and policy.template.opens_thinking:
+        return
+    if policy.template and policy.template.opens_thinking and routes:
         plan.settings[THINKING_OPENED] = True
+    elif policy.template and policy.template.opens_thinking and keys.REWARD_PATH in plan.settings:
+        plan.warnings.append(
+            "The chat template writes <think> itself, and the reward of this older export cannot "
+            "be told so. Build the export again."
+        )
+    if any(route.cost == "paid" for route in routes) and plan.release.lacks(releases.ASYNC_REWARD):
+        plan.settings[keys.REWARD_NAME] = "compute_score_blocking"
     if keys.SANDBOX_ARGUMENT in plan.settings and not plan.value(keys.SANDBOX):
         plan.notes.append(
             "The model's programs run on the trainer's machines. To run them in Sandbox Fusion, "

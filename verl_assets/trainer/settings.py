@@ -43,13 +43,17 @@ class Facts:
     image_patch_size: int | None = None
     scored_by: str = "verl"
     """`verl`, `shipped` (reward.py), `model` or `trainer` (a function that the user brings)."""
+    reward_needs: Mapping[str, str] = field(default_factory=dict)
+    """The arguments of the shipped reward that only the user can give, and what each is."""
+    counts_tokens: bool = False
+    """Whether the shipped reward needs the model's tokenizer."""
     runs_code: bool = False
     needs_sandbox: bool = False
     """Whether that code would run unconfined without one."""
     ships_dataset: bool = False
     ships_tools: bool = False
     variables: Mapping[str, str] = field(default_factory=dict)
-    """The environment variables that shipped tools read, and what each is."""
+    """The environment variables that the shipped code reads, and what each is."""
     missing_tools: Sequence[str] = ()
     """Tools that rows name, and that the export does not ship."""
     agent_loops: Sequence[str] = ()
@@ -102,6 +106,7 @@ def job_for(facts: Facts) -> Job:
         _lengths(facts, job)
         _reward(facts, job)
         _tools(facts, job)
+        job.needs |= {keys.VARIABLE + name: why for name, why in facts.variables.items()}
     return job
 
 
@@ -174,13 +179,18 @@ def _reward(facts: Facts, job: Job) -> None:
     if facts.scored_by == "shipped":
         job.verl[keys.REWARD_PATH] = REWARD
         job.verl[keys.REWARD_NAME] = "compute_score"
-    elif facts.scored_by == "model":
-        job.verl[keys.REWARD_MODEL] = True
-        job.needs |= _REWARD_MODEL_NEEDS
     elif facts.scored_by == "trainer":
         job.needs[keys.REWARD_PATH] = (
             "Your file with `compute_score`: neither verl nor this export can score these rows."
         )
+    if facts.counts_tokens:
+        job.verl[keys.REWARD_ARGUMENT + "tokenizer"] = f"${{{keys.MODEL}}}"
+    asked = dict(facts.reward_needs)
+    # verl itself gives the reward this argument, when it serves a reward model.
+    if asked.pop("reward_router_address", None) or facts.scored_by == "model":
+        job.verl[keys.REWARD_MODEL] = True
+        job.needs |= _REWARD_MODEL_NEEDS
+    job.needs |= {keys.REWARD_ARGUMENT + name: why for name, why in asked.items()}
     if facts.needs_sandbox:
         job.needs[keys.SANDBOX] = (
             "A Sandbox Fusion service. With `null`, the model's code runs unconfined beside the "
@@ -203,7 +213,6 @@ def _tools(facts: Facts, job: Job) -> None:
         job.verl[_TOOL_RESULT] = TOOL_RESULT_CHARACTERS
     if facts.ships_tools:
         job.verl[keys.SHIPPED_TOOLS] = TOOLS
-    job.needs |= {keys.VARIABLE + name: why for name, why in facts.variables.items()}
     if facts.missing_tools:
         job.needs[keys.OWN_TOOLS] = (
             f"Your tool configuration with {', '.join(facts.missing_tools)}. "

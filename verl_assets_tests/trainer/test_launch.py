@@ -14,6 +14,7 @@ from verl_assets_tests.project import Project, sums
 from verl_assets_tests.trainer.models import BARE_JSON, HERMES, THINKING, XML, model
 
 TOOL = 'def double(n: int) -> str:\n    """Double it."""\n    return str(2 * n)'
+LENGTH = {"length": {"weight": -0.1, "to_tokens": 99}}
 
 
 @pytest.fixture(scope="module")
@@ -31,6 +32,7 @@ def exports(tmp_path_factory):
         "served": project.recipe(sums(4), "served", toolbox="t.py:double"),
         "judged": project.recipe(sums(4), "judged", reward={"scorer": "model"}),
         "own": project.recipe(sums(2, 50), "own", reward={"scorer": None, "function": "r.py:f"}),
+        "graded": project.recipe(sums(4), "graded", reward={"scorer": "judge", "terms": LENGTH}),
         "code": project.recipe(program, "code", reward={"scorer": "code"}),
     }
     with pytest.MonkeyPatch.context() as patch:
@@ -160,6 +162,16 @@ def test_needs_are_asked_for_by_name(launch):
         output = launch("judged", *given, status=2)
         assert (all(need in output for need in needs), "main_ppo" in output) == (True, False)
     assert "main_ppo" in launch("judged", f"{needs[0]}=some/model", f"{needs[1]}=vllm")
+
+
+def test_a_judge_is_asked_for_and_a_length_term_gets_the_tokenizer(launch):
+    assert "reward_kwargs.judge_endpoint=..." in launch("graded", status=2)
+    given = "reward.custom_reward_function.reward_kwargs.judge_endpoint=http://judge/v1"
+    output = launch("graded", given)
+    assert words_of(output)[-1] == f"+{given}"
+    assert keys.MODEL in settings_of(output)[keys.REWARD_ARGUMENT + "tokenizer"]
+    old = settings_of(launch("graded", given, "--verl", "0.6.1"))
+    assert old["custom_reward_function.name"] == "compute_score_blocking"
 
 
 def test_a_variable_of_the_shell_meets_a_need_and_a_secret_is_not_printed(launch, monkeypatch):
