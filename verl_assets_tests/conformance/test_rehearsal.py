@@ -2,8 +2,6 @@
 
 import json
 import re
-import subprocess
-import sys
 from http.server import BaseHTTPRequestHandler
 
 import pyarrow.parquet as pq
@@ -19,30 +17,18 @@ from verl_assets_tests.audit.test_warnings import PUZZLE
 from verl_assets_tests.conformance.test_public_data import RECIPES
 from verl_assets_tests.places import DATASETS, MODEL, TRAINER
 from verl_assets_tests.project import sums
-from verl_assets_tests.servers import free_port, serving
+from verl_assets_tests.servers import Sandbox, free_port, serving
 
 SEEING = ("geo3k", "geo3k_tool", "openr1mm", "pokemon", "tinyllava_video_r1")
 WITHOUT_RIGHT_REPLY = ("hh_rlhf", "hellaswag", "ifeval", "nemotron_instruction_following")
 
 
-class Services(BaseHTTPRequestHandler):
-    """A search service, and a sandbox that runs only what these tests send it."""
+class Services(Sandbox):
+    """A search service too."""
 
-    def do_POST(self):
-        job = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        if "queries" in job:
-            answer = {"result": [[{"document": {"contents": "A passage."}}]]}
-        else:
-            command = [sys.executable, "-c", job["code"]]
-            ran = subprocess.run(
-                command, input=job.get("stdin") or "", capture_output=True, text=True
-            )
-            result = {"stdout": ran.stdout, "stderr": ran.stderr, "return_code": ran.returncode}
-            answer = {"status": "Failed" if ran.returncode else "Success"}
-            answer["run_result"] = {"status": "Finished", **result}
-        self.send_response(200)
-        self.end_headers()
-        self.wfile.write(json.dumps(answer).encode())
+    def answer(self, job):
+        found = {"result": [[{"document": {"contents": "A passage."}}]]}
+        return (200, found) if "queries" in job else super().answer(job)
 
 
 @pytest.fixture(scope="module")
@@ -177,7 +163,7 @@ def test_a_function_that_is_right_wins_with_a_sandbox_and_without(verl, project,
     [
         ("code", {"inputs": ["1"], "outputs": ["2"]}, False, "Connection refused"),
         ("code", {"inputs": ["1"], "outputs": ["2"]}, True, "501"),
-        ("python_tests", ["assert double(1) == 2"], False, "URLError"),
+        ("python_tests", ["assert double(1) == 2"], False, "refused"),
     ],
 )
 def test_a_sandbox_that_fails_is_named_and_the_rows_are_not_blamed(
@@ -244,6 +230,13 @@ def test_the_command_and_the_dump_that_verl_writes(project, data):
         review = json.loads(project.run("review", "gsm8k", "--replies", f"dump/{folder}", "--json"))
         assert (review["unmatched"], review["replies"]) == (0, 2 * len(review["rows"]))
         assert {row["paid"] for row in review["rows"]} == {1}
+
+
+def test_a_judge_that_is_down_is_named_and_the_rows_are_not_blamed(run, project):
+    project.build(sums(1, 1), reward={"scorer": "judge", "judge": {"model": "m"}})
+    assert [*problems(run("mine"))] == ["missing_setting"]
+    endpoint = {keys.REWARD_ARGUMENT + "judge_endpoint": f"http://127.0.0.1:{free_port()}/v1"}
+    assert [*problems(run("mine", settings=endpoint))] == ["service_failed"]
 
 
 @pytest.mark.parametrize(

@@ -4,14 +4,18 @@ import json
 import os
 import shlex
 import subprocess
+from pathlib import Path
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from verl_assets.trainer.releases import NEWEST
 from verl_assets_tests.checks import broken
 from verl_assets_tests.conformance.conftest import VerlError
+from verl_assets_tests.conformance.steps import printed_arguments
+from verl_assets_tests.conformance.test_launch import package_of
 from verl_assets_tests.conformance.test_public_data import RECIPES
 from verl_assets_tests.places import EXPECTED, FIXTURES, MODEL, OLD_READER, TRAINER
 from verl_assets_tests.project import read_jsonl, sha256, sums
@@ -131,11 +135,10 @@ def test_the_audit_with_verls_scorers_passes_real_data_and_catches_a_free_win(au
     assert "won_by_empty_reply" in audited.run("check", file, "--trainer-python", TRAINER, status=1)
 
 
-def test_code_runs_only_when_asked_and_then_right_programs_win(audited, data):
-    ran = audited.root / "ran"
+def test_the_audit_runs_solutions_and_right_programs_win(audited, data):
     call = {"fn_name": "both", "inputs": [[1, 2]], "outputs": [[3]]}
     rows = [
-        {"answer": call, "code": f"open({str(ran)!r}, 'w')\ndef both(a, b): return a + b"},
+        {"answer": call, "code": "def both(a, b): return a + b"},
         {
             "answer": {"inputs": [["1", "2"]], "outputs": [["3"]]},
             "code": "print(int(input()) + int(input()))",
@@ -145,10 +148,8 @@ def test_code_runs_only_when_asked_and_then_right_programs_win(audited, data):
     ]
     keys = {"prompt": "Add.", "max_rejected": 0.5}
     audited.build(rows, reward={"scorer": "code", "solution": "code"}, **keys)
-    assert (audited.manifest()["audit"]["rows"], ran.exists()) == ({"not_audited": 4}, False)
-    audited.build(rows, reward={"scorer": "code", "solution": "code", "run_code": True}, **keys)
     assert audited.manifest()["audit"]["rows"] == {"passed": 2, "failed": 1, "not_audited": 1}
-    audited.write("recipes/apps.yaml", "extends: apps\nreward: {run_code: true}\nmax_rejected: 0")
+    audited.write("recipes/apps.yaml", "extends: apps\nmax_rejected: 0")
     audited.run("build", "apps", "--source", data / "apps/test.jsonl")
     assert audited.manifest("apps")["audit"]["rows"] == {"passed": 5}
 
@@ -245,8 +246,15 @@ def test_the_printed_settings_are_keys_of_verls_configuration(verl, project):
             source={"test_size": 2},
         )
         output = project.run("build", "mine", "--out", "data/é, b=c")
-        overrides = shlex.split(output.partition("verl settings:")[2].replace("\\\n", ""))
-        assert verl("hydra", overrides) == project.manifest("é, b=c/mine")["verl"]
+        printed = output.partition("verl settings:")[2].partition("\n\n")[0]
+        overrides, wanted = (
+            shlex.split(printed.replace("\\\n", "")),
+            project.manifest("é, b=c/mine")["verl"],
+        )
+        package = package_of(NEWEST)
+        assert (
+            verl("trainer_launch.composed", package, "ppo_trainer", overrides, [*wanted]) == wanted
+        )
 
 
 def test_gsm8k_on_hdfs_comes_back_equal_and_loads_in_verl(verl, project, hdfs, data):
@@ -257,6 +265,14 @@ def test_gsm8k_on_hdfs_comes_back_equal_and_loads_in_verl(verl, project, hdfs, d
     assert f"data.train_files={path}" in output
     hdfs("dfs", "-get", "/sets/g/train.parquet", project.root / "back.parquet")
     assert sha256("back.parquet") == sha256(project.export("gsm8k") / "train.parquet")
+    launched = printed_arguments(
+        project, "verl.trainer.main_ppo", f"{hdfs.url}/sets/g", "--model", MODEL
+    )
+    copies = [Path(word.partition("=")[2]) for word in launched if "/versions/" in word]
+    assert [sha256(copy) for copy in copies] == [
+        sha256(project.export("gsm8k") / name)
+        for name in ("train.parquet", "test.parquet", "reward.py")
+    ]
     # verl looks for `hdfs` when it is imported, so this needs a process of its own.
     env = {
         **os.environ,

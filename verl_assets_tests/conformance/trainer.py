@@ -7,7 +7,6 @@ import json
 import os
 import pkgutil
 import sys
-import time
 import traceback
 from pathlib import Path
 
@@ -90,40 +89,6 @@ def score(cases, reward=None, reward_kwargs=None):
 
     with ThreadPoolExecutor(1) as thread:  # as verl's reward manager calls it
         return thread.submit(lambda: [scores(*case) for case in cases]).result()
-
-
-def timed(name, rows, side):
-    """Each row's score and seconds, by verl's scorer for a data_source or by plain Math-Verify."""
-    import math_verify
-    from verl.utils.reward_score import default_compute_score
-
-    def one(row):
-        truth, answer = (row[key].strip("$ ") for key in ("ground_truth", side))
-        start = time.perf_counter()
-        reply = f"Answer: {answer}" if name == "math_dapo" else f"So \\boxed{{{answer}}}"
-        if name == "Math-Verify":
-            wanted = math_verify.parse(f"\\boxed{{{truth}}}")
-            result = math_verify.verify(wanted, math_verify.parse(reply))
-        else:
-            result = default_compute_score(name, reply, truth)
-        score = result["score"] if isinstance(result, dict) else result
-        return float(score), time.perf_counter() - start
-
-    return list(map(one, rows))
-
-
-def hydra(overrides):
-    """verl's own configuration, with the printed settings applied."""
-    import verl
-    from hydra import compose, initialize_config_dir
-
-    with initialize_config_dir(
-        str(Path(verl.__file__).parent / "trainer/config"), version_base=None
-    ):
-        config = compose("ppo_trainer", overrides)
-    keys = [override.partition("=")[0].lstrip("+") for override in overrides]
-    values = {key: OmegaConf.select(config, key) for key in keys}
-    return OmegaConf.to_container(OmegaConf.create(values))
 
 
 def serve():
