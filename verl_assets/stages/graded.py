@@ -9,14 +9,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from verl_assets.engine.local import Engine, InOrder
 from verl_assets.errors import RowError
-from verl_assets.formats.base import format_for
+from verl_assets.formats.kinds import format_for
 from verl_assets.recipe.model import Recipe
 from verl_assets.records.batch import Batch, Columns, Problems
 from verl_assets.records.ledger import Summary
 from verl_assets.replies.tally import Tallied
-from verl_assets.schema.schemas import ROW_NUMBER, Column, Schema, table_schema
+from verl_assets.schema.schemas import ROW_NUMBER, Column, Schema
 from verl_assets.schema.verdicts import Check, Verdict
 from verl_assets.sources.reading import content_key
 from verl_assets.stages.assembly import PASS_RATE, graded_specs
@@ -24,7 +23,7 @@ from verl_assets.stages.base import Outcome, StoredStage
 from verl_assets.stages.build import Build
 from verl_assets.stages.dataset import Dataset
 from verl_assets.stages.grading import Grades, graded, reply_files
-from verl_assets.stages.parts import Part
+from verl_assets.stages.sampled import sampling_state
 from verl_assets.templates import typed
 from verl_assets.templates.uses import Use, field_uses
 
@@ -49,7 +48,7 @@ class Graded(StoredStage):
     reads_all_rows = True
 
     content: Any = None
-    """Of the files with the replies."""
+    """Of the files with the replies, or of all that decides the sampled ones."""
     grades: Grades | None = None
     """Only while it is computed."""
     done: dict[str, int] = field(default_factory=dict)
@@ -58,14 +57,16 @@ class Graded(StoredStage):
     @classmethod
     def pinned(cls, build: Build) -> dict[str, Any]:
         options = build.recipe.replies
-        files = reply_files(options, build) if options and options.path else []
-        return {"content": list(map(content_key, files))}
+        assert options
+        if options.endpoint:
+            return {"content": sampling_state(build, options)}
+        return {"content": list(map(content_key, reply_files(options, build)))}
 
     @classmethod
     def schema(cls, recipe: Recipe) -> Schema:
         rules = format_for(recipe).reply_rules() if recipe.sft else []
         about = "Replies were found for the rows, and few rows were rejected."
-        return table_schema("grades", about, {**ROW_NUMBER, **_COLUMNS}, rules)
+        return Schema("grades", about, {**ROW_NUMBER, **_COLUMNS}, rules)
 
     @classmethod
     def checks(cls, recipe: Recipe) -> list[Check]:
@@ -86,7 +87,7 @@ class Graded(StoredStage):
         lost = review.unmatched + review.ambiguous + review.failed
         if not review.rates.replies:
             fix = "Check that the replies are to this recipe's prompts, or set `replies.match`."
-            fix = "Raise `replies.max_tokens`." if review.cut_off else fix
+            fix = "Raise `max_response_tokens`." if review.cut_off else fix
             message = " ".join(["No reply was graded.", review.headline, *review.notes])
             gate = Verdict(gate.check, False, message, fix)
         return [gate, Verdict(MATCHED, not lost, review.headline)]
@@ -97,17 +98,6 @@ class Graded(StoredStage):
         with graded(upstream, build, self.recipe.replies) as grades:
             review = grades.tally.review
             yield replace(self, grades=grades, done={}), Summary(notes=review.notes, review=review)
-
-    def compute(
-        self, build: Build, dataset: Dataset, engine: Engine
-    ) -> Iterator[tuple[list[Part], Summary]]:
-        """In this thread, which has the database of grades."""
-        assert dataset.upstream and self.recipe.replies
-        with graded(dataset.upstream, build, self.recipe.replies) as grades:
-            ready = replace(self, grades=grades, done={})
-            yield from StoredStage.compute(ready, build, dataset, InOrder())
-            review = grades.tally.review
-            yield [], Summary(notes=review.notes, review=review)
 
     def apply(self, batch: Batch) -> Outcome:
         assert self.grades

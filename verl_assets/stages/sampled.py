@@ -9,8 +9,8 @@ import numpy as np
 from verl_assets.digests import digest
 from verl_assets.engine import progress
 from verl_assets.errors import RecipeError
-from verl_assets.formats.base import formats
 from verl_assets.formats.dialogue import restored
+from verl_assets.formats.kinds import formats
 from verl_assets.recipe.replies import ModelReplies
 from verl_assets.records.review import Review
 from verl_assets.replies.endpoint import VERLS_SAMPLING, Prompt, SampledPolicy, as_request
