@@ -95,9 +95,10 @@ class Templated(StoredStage):
         return keys
 
     def _conversations(self, batch: Batch, problems: Problems) -> Columns:
+        made = self.variables.columns(batch, problems) if self.variables else {}
+        columns = _format(self.recipe).conversations(self.recipe, batch.add(made), problems)
         if self.variables:
-            batch = batch.add(self.variables.columns(batch, problems))
-        columns = _format(self.recipe).conversations(self.recipe, batch, problems)
+            columns["prompt"] = self.variables.completed(columns["prompt"], made)
         if not media_in(self.recipe):
             self._require_subject(batch, problems)
         return columns
