@@ -1,6 +1,7 @@
 """Importing this makes verl take the CPU for its accelerator."""
 
 import torch
+from torch.distributed.fsdp import _init_utils
 from verl.plugin.platform.platform_cuda import PlatformCUDA
 from verl.plugin.platform.platform_manager import set_platform
 
@@ -39,3 +40,11 @@ class Cpu(PlatformCUDA):
 
 
 set_platform(Cpu())
+
+# It reads the platform as it loads.
+from verl.utils import fsdp_utils  # noqa: E402
+
+# FSDP's weights stay on the CPU: there is nothing to move or pin.
+fsdp_utils.load_fsdp_model_to_gpu = fsdp_utils.offload_fsdp_model_to_cpu = nothing
+_init_utils._check_module_states_for_sync_module_states = nothing
+torch.Tensor.pin_memory = lambda self, *_, **__: self

@@ -23,12 +23,10 @@ ON_A_CPU = {
 
 
 def main(folder):
-    import cpu_platform
+    import cpu_platform  # noqa: F401
     import torch
-    from torch.distributed.fsdp import _init_utils
     from verl.utils import distributed
 
-    _init_utils._check_module_states_for_sync_module_states = cpu_platform.nothing
     torch.distributed.init_process_group("gloo", f"file://{folder}/group", rank=0, world_size=1)
     distributed.initialize_global_process_group = lambda *_, **__: (0, 0, 1)
     sys.argv += [f"{key}={value}" for key, value in (ON_A_CPU | {"hydra.run.dir": folder}).items()]
