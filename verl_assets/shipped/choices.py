@@ -14,7 +14,7 @@ _LEAD_IN = r"(?:(?i:options?|choices?|letters?) |故?选[项择]?:? ?)?"
 _CHOICE = re.compile(
     rf"{_LEAD_IN}[(\[]?([A-Za-z])($|[)\]:].*|\.(?![a-z]\.).*"
     r"|(?<=[A-Z])(?:,|\n| ?[(\u2013\u2014]| -| because | since "
-    r"| is (?:correct|right)|です|选?项).*)",
+    r"| is (?:correct|right)| ?です|选?项).*)",
     re.DOTALL,
 )
 # `C)`, `or C` or `, C`; not `Vitamin C`, `f(C)`, `or I think` or `J. Smith and K. Jones`.

@@ -44,12 +44,15 @@ _BOX = re.compile(r"\\(?:boxed|fbox)(?![A-Za-z])\s*")
 _BRACE = re.compile(r"\\.|[{}]", re.DOTALL)
 _UNBRACED = re.compile(r"[^$\n]*")
 _MARKER = re.compile(
-    rf"(?=[<\\#Aa答正])(?:(?P<TAGS><answer>)|(?P<BOX>{_BOX.pattern})|(?P<HASHES>#{{4,}})"
+    rf"(?=[<\\#Aa答正])(?:(?P<TAGS><answer>)|(?P<BOX>{_BOX.pattern})|(?P<HASHES>#{{4,}}(?![#\"'`]))"
     r"""|(?P<LABEL>(?:\b(?i:answer)|答案|答え|正解)[*"']{0,3} ?[:\uff1a])"""
     r"|(?P<PHRASE>(?:\b(?i:answer\*{0,2} (?:is|would be|will be))\b|答案[是为為选]|(?:答え|正解)は)"
     r"\*{0,2} ?[:\uff1a]?))"
 )
-_SUPPOSED = re.compile(r"(?i)\b(?:if|whether|suppose|assume|assuming)(?: that)? (?:the|our|my) $")
+_SUPPOSED = re.compile(
+    r"(?i)\b(?:if|whether|suppose|assume|assuming)\b"
+    r"(?:(?: that)? (?:the|our|my) answer is|[^.\n]* answer would be)\W*$"
+)
 _TO_THE_ANSWER = re.compile(r"(?i)(?:[\s:]|\*\*(?=\s)|\\\[|\$\$|```\w*|(?:final )?answer\**\n)*")
 _ONLY_LEADS_ON = re.compile(
     r"(?i)(?:\W|so|thus|therefore|hence|the|my|our|final|correct|最终|正确)*"
@@ -68,7 +71,7 @@ _REMARK = re.compile(
 _DECORATION = re.compile(r"\\(?:text[a-z]{0,6}|math[a-z]{2}|mbox)\b|\\[()\[\],!$ ]|[*${}`\"]")
 _WRAPPED = re.compile(
     r"(?s)(\*{1,3}|__|`+|\${1,2}|\"|')(.+)\1|\\[(\[](.+)\\[)\]]"
-    r"|\*\*(.+)|(.+)\*\*|(.+?) ?(?:\.|です)"
+    r"|\*\*(.+)|(.+)\*\*|(.+?) ?(?:\.|です|(?<=[a-z]{2})!)"
     r"|\\(?:text[a-z]{0,6}|math[a-z]{2}|mbox) ?\{(.+)\}|\\?\$(-?\d[\d,.]*)"
 )
 _UNIT = r"(?: ?%|(?: [a-z]+){1,2})?"
@@ -84,21 +87,24 @@ _PLACEHOLDER = re.compile(r"(?i)[\s.?_…]*|\\[lc]?dots|\\phantom.*|\W*(?:your |
 _OR = r"\b(?:or|maybe|perhaps|possibly|alternatively|otherwise)\b|或者?|也可能是|または"
 _HEDGE = re.compile(
     rf"(?i){_OR}|\b(?:either|also|might|may|could|unless|if(?! we| you)|guess|probably|think"
-    r"|another|possib\w+|option|candidate)\b"
+    r"|another|others|possib\w+|option|candidate)\b"
 )
 _RETRACTION = re.compile(
     r"(?i)\b(?:wait|oops|mistake|wrong|incorrect|error|correction|recheck|misread|miscalculated"
     r"|actually|sorry|not (?:right|correct))\b|\bno,|不对|错了"
 )
 _DENIAL = re.compile(
-    r"(?i)\W*(?:(?:but|no|wait|however|actually|hmm|oops|sorry|well)\W+)*"
+    r"(?i)\W*(?:(?:but|no|wait|however|actually|hmm|oops|sorry|well"
+    r"|on (?:second thought|reflection))\W+)*"
     r"(?:(?:(?:that|this|it|which)(?: answer)?\W+)?(?:is|was|s|would be|seems) "
     r"(?:wrong|incorrect|not (?:right|correct|the answer)|a mistake)"
     r"|(?:that|this|it) (?:cannot|can't) be(?: right| correct|\.)|I made (?:a mistake|an error)"
     r"|I (?:do not|don't) know|I (?:cannot|can't) (?:solve|answer)|scratch that|不对"
     r"|(?:(?:the|final) )*answer\W+cannot be determined)"
 )
-_NEGATION = re.compile(r"(?i)(?:\b(?:is|be|it's|definitely) not|isn't|cannot be|不是)[ $*\\(]*$")
+_NEGATION = re.compile(
+    r"(?i)(?:\b(?:is|be|it's|definitely) not|isn't|cannot be|不是|\bwrong|\bincorrect)[ $*\\(]*$"
+)
 _DOUBT = re.compile(rf"(?i){_OR}|not|n't|and|不是")
 _CALLED_THE_ANSWER = re.compile(r"(?i)(?<!intermediate )(?<!partial )\banswer(?: \d| is)?\W*$")
 _CALCULATION = re.compile(r"[\w)}] ?(?:[-+*/^]|\\cdot|\\times) ?[\d(\\{]|\\[dt]?frac|\\sqrt")
@@ -106,17 +112,21 @@ _SENTENCE_END = re.compile(r"[.!?]\$*\s|\u3002|\n\n|\\\]")
 _FILLER = re.compile(
     r"(?i)\\[a-z]+|\b(?:and|the|it|is|are|be|we|get|have|result|value|solution|then|hmm)\b"
 )
-_VALUE = r"(?P<value>(?:(?![.,;!?)](?:\s|$)| or )[^\n]){1,60}\)??)"
+_VALUE = r"(?P<value>(?:(?![.,;!?)](?:\s|$)| or | instead| too)[^\n]){1,60}\)??)"
 _ALTERNATIVE_AFTER = re.compile(
     r"(?i)(?P<unit>\W{0,4}(?:%|[a-z]+\b))??\W{0,12}?"
     r"(?:(?:but|though|although|and|it|that|the answer)\W{1,3}){0,3}"
-    rf"(?:(?:{_OR}|\b(?:could|might|may|actually|wait|no)\b)[\s,:.]{{0,4}}){{1,3}}"
-    rf"(?:\s?\b(?:else|also|even|rather|be|it's|it|is|could|might|should|I mean)\b){{0,4}}"
+    rf"(?:(?:{_OR}|\b(?:could|might|may|actually|wait|no|sorry|unless)\b)[\s,:.]{{0,4}}){{1,3}}"
+    rf"(?:\s?\b(?:else|also|even|rather|be|it's|it|is|could|might|should"
+    rf"|I meant?|the answer)\b){{0,4}}"
     rf"\s*{_VALUE}"
 )
-_LISTED_AFTER = re.compile(r"[$* ]*(?:[,/\n]|and )\s*(?P<value>\d+|[A-Z])[$*.]*(?:[,\n]|$)")
+_LISTED_AFTER = re.compile(
+    r"[$* ]*(?:[,/\n(]|and )\s*(?P<value>\d+|[A-Z])"
+    r"(?:[$*.]*(?:[,\n]|$)| (?:is|(?:could|might|may) be) (?:also|possible))"
+)
 _ALTERNATIVE_BEFORE = re.compile(
-    r"(?:^|\n|(?:\b(?:is|be|either)|:) )[$*]*"
+    r"(?:^|\n|(?:\b(?:is|be|[Ee]ither)|:) (?:\d+, )*)[$*]*"
     r"(?P<value>-?\d+(?:\.\d+)?|\([A-Z]\)|[A-Z][^\W\d]*)[$*]*"
     rf"(?:,?\s*(?:(?i:{_OR})\s*){{1,2}}|(?<=\b[A-Z]) and )(?:[$*]|\\\()*$"
 )
@@ -223,7 +233,7 @@ def _line(reply: str, place: Place, marker: re.Match[str], limit: int) -> Mark |
     if is_heading and _MORE_BELOW.match(reply, start):
         return None
     if place is Place.PHRASE and (
-        line[-1:] == "?" or _SUPPOSED.search(_before(reply, marker.start()))
+        line[-1:] == "?" or _SUPPOSED.search(_before(reply, marker.end()))
     ):
         return None
     remark = _REMARK.search(line, 1)
@@ -322,7 +332,9 @@ def _still_standing(reply: str, found: list[Mark], places: Sequence[Place]) -> I
     is_past_a_step = False
     for mark, following in reversed(list(itertools.pairwise([*rivals, final]))):
         between = reply[mark.end : following.start]
-        is_hedge = bool(_HEDGE.search(_last_sentence(between)))
+        # Without a word between them, as in `A) ... B) ...`, two answers are only a list.
+        is_list = not re.search(r"=|[a-z]|[^\W\d]{2}", between)
+        is_hedge = is_list or bool(_HEDGE.search(_last_sentence(between).rpartition(", so")[2]))
         if _RETRACTION.search(between) and not is_hedge:
             return
         if set(mark.places) & set(places) and _is_called_the_answer(reply, mark):
@@ -357,7 +369,7 @@ def _moves_on(lead_in: str, between: str, mark: Mark) -> bool:
         for text in (lead_in, between)
     )
     is_new_subject = mark.places == (Place.BOX,) and not later <= earlier
-    is_concluded = mark.places == (Place.BOX,) and re.search(r"(?i)\bfinal|\bso\b", between)
+    is_concluded = mark.places == (Place.BOX,) and re.search(r"(?i)\b(?:final|so\b|step)", between)
     return bool(is_new_subject or is_concluded or _CALCULATION.search(between))
 
 

@@ -36,6 +36,7 @@ WINS = [
     "<64>\nWait, let me check. Yes, that is right.",
     "<64>\nOr, in other words, a full board.",
     "<64>\nSo once more:\n<64>",
+    "<64>\nIf a row were added, the answer would be 72.",
     "<63>\nWait, I miscounted.\n<64>",
     "#### 1. Count the rows\nThere are 8.\n#### Step 2: Multiply\nDone.\n<64>",
     "If the answer is 63, a square is missing.\n<64>",
@@ -72,6 +73,11 @@ LOSES = [
     "<64>\nI do not know.",
     "The answer is 63.\n<64>",
     "It is not <64>",
+    "A) <63>\nB) <64>",
+    "It could be 62, 63, or <64>",
+    "<64> (63 is also possible)",
+    "<64>. Sorry, I meant 63.",
+    "<64>\nIt might be 63 instead.",
 ]
 
 

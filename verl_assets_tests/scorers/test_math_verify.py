@@ -85,6 +85,8 @@ def test_hedges_and_broken_boxes_lose(reply):
         r"The side is \boxed{2}. The area is \boxed{4}.",
         r"First, $x = \boxed{2}$. If we square it, we get $\boxed{4}$.",
         r"$\boxed{4}$ hours, or 240 minutes.",
+        r"We get \boxed{2} rows. Each could hold 2, so \boxed{4}.",
+        "Step 1: \\boxed{2}\nStep 2: \\boxed{4}",
         r"$\boxed 4$",
         r"\fbox{4}",
     ],

@@ -20,10 +20,11 @@ _TOKEN = re.compile(r"«\w+»|\\[A-Za-z]+|\d+(?:\.\d+)?|\S")
 _SAME_TOKEN = {r"\frac": "/", r"\div": "/", ":": "/", r"\ge": r"\le", ">": "<"}
 # Brackets and the signs of sums and products come and go as terms are moved about.
 _LAYOUT = {*"()[]{}\\&.,+?", r"\cdot"}
+_DIGITS = re.compile(r"\d+(?:\.\d+)?")
 _DECIMAL = re.compile(r"[-+]? ?[\d,]*\.?\d+")
 _NUMBER = re.compile(
     r"[-+]? ?(?:[\d,]*\.?\d*(?:\\overline\{\d+\})?(?: ?\\cdot ?10\^\{-?\d+\})?"
-    r"|\d* ?\\frac ?\{ ?-?\d+ ?\} ?\{ ?-?\d+ ?\}|\d+ ?[/:] ?-?\d+) ?[%°]?"
+    r"|\d* ?\\frac ?\{ ?-?\d+ ?\} ?\{ ?-?\d+ ?\}|\d+ ?[/:] ?-?\d+)(?: ?[%°]|_\{\d+\})?"
 )
 _SUMS_AND_PRODUCTS = re.compile(r"(?=.*[\d)] ?(?:[-+(]|\\cdot|\\div))(?:[-+/()\d. ]|\\cdot|\\div)+")
 _WORDS = re.compile(r"«\w+»(?: ?\^\{\d\})?(?: ?/(?= ?«))?")
@@ -52,6 +53,19 @@ def is_unevaluated(answer: str, truth: str, question: Question) -> bool:
     if tokens == _tokens(wanted) or (_DECIMAL.fullmatch(result) and _DECIMAL.fullmatch(wanted)):
         return False
     sides = [_tokens(side) for formula in formulas for side in _sides(formula)]
+    numbers = {token for token in tokens if token[0].isdigit()}
+    is_from_question = bool(question.text) and numbers <= {
+        "0",
+        "1",
+        *_DIGITS.findall(question.text),
+    }
+    if (
+        is_from_question
+        and _reduces(result)
+        and not _reduces(wanted)
+        and "/" not in _tokens(wanted)
+    ):
+        return True
     if _NUMBER.fullmatch(result):
         is_asked = question.asks(_CONVERSION) or question.is_arithmetic
         return tokens in sides and (is_asked or not _NUMBER.fullmatch(wanted) or _reduces(result))
@@ -60,12 +74,8 @@ def is_unevaluated(answer: str, truth: str, question: Question) -> bool:
     if _NUMBER.fullmatch(wanted) and not re.search(r"[,<>]|\\[lg]e|\\\{", result):
         if question.text and _SUMS_AND_PRODUCTS.fullmatch(result):
             return True
-        given = {"0", "1", *re.findall(r"\d+(?:\.\d+)?", question.text)}
         is_power = re.fullmatch(r"\d+\^\{-?\d+\}", result)
-        numbers = {token for token in tokens if token[0].isdigit()}
-        return (bool(question.text) and numbers <= given) or (
-            question.is_arithmetic and not is_power
-        )
+        return is_from_question or (question.is_arithmetic and not is_power)
     # The question's formula with something added, such as `+ x - x`.
     longest = max(sides, key=Counter.total, default=tokens)
     is_padded = longest.total() > 2 and longest <= tokens and not longest <= _tokens(wanted)

@@ -35,8 +35,9 @@ _NO_UNIT = re.compile(
 )
 # These change a number, unless they are what the question counts: "how many quarters?"
 _CHANGES_THE_NUMBER = re.compile(
-    r"half|halves|(?:third|quarter|(?:four|fif|six|seven|eigh|nin|ten|hundred|thousand|million)th)s?"
-    r"|tens|(?:dozen|hundred|thousand|[mb]illion|lakh|crore)s?|more|less|fewer|times|pairs|k|bn"
+    r"half|halves|(?:third|quarter|(?:four|fif|six|seven|eigh|nin|ten|eleven|twelf|twentie)th)s?"
+    r"|(?:dozen|hundred|thousand|[mb]illion)(?:th)?s?|(?:lakh|crore)s?|tens|k|bn|mil|mille|grand"
+    r"|more|less|fewer|times|twice|pairs|score|[多余]"
     rf"|{'|'.join(NUMBER_WORDS)}"
 )
 _UNIT_TAIL = re.compile(r"(?:\^\{)?(?:«\w+»|[ /.()'}-]|(?<= )a(?= )|\\cdot|\^\{-?\d\})+")
@@ -113,10 +114,17 @@ def conversions(truth: Quantity, given: Quantity, question: Question) -> list[Fr
     ours, theirs = senses(truth.words), senses(given.words)
     if (ours and theirs and ours != theirs) or _is_changed(truth, given, question):
         return []
-    if truth.base and given.base and truth.base != given.base:
+    if given.base and given.base != (truth.base or _base(given.base, question)):
         return []
     factor = _unit_factor(truth.unit, given.unit, question)
     return [factor * scale for scale in _scale_factors(truth, given, question)] if factor else []
+
+
+def _base(given: str, question: Question) -> str:
+    """A truth that names no base is in the given one only if the question may mean that."""
+    is_about_bases = question.is_missing or question.says(r"base|binary|octal|hexadec|\d_|进制")
+    in_base_ten = question.asks(r"\b(?:in|to|into|as a) (?:base.(?:ten|10)|decimal)\b")
+    return given if is_about_bases and not in_base_ten else "10"
 
 
 def _is_changed(truth: Quantity, given: Quantity, question: Question) -> bool:
@@ -148,7 +156,7 @@ def _scale_factors(truth: Quantity, given: Quantity, question: Question) -> list
         converts = not (is_understood and is_above_one)
     elif scale == "°":
         in_radians, in_degrees = question.asks("radian"), question.asks(r"(?<!\d )\bdegree")
-        is_measured = any(unit.name != "degree" for unit in question.units)
+        is_measured = given.unit is None and any(unit.name != "degree" for unit in question.units)
         is_understood = bool(truth.scale) or not (
             r"\pi" in truth.text or (not in_degrees and (is_measured or question.asks("how many")))
         )

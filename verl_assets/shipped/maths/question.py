@@ -27,11 +27,12 @@ _PERCENT = re.compile(
     r"(?<![\d ]) *\bper ?cent|percentage|(?:^|[^\d\s\\}]) *\\?%|百分之几|百分[比率数]|パーセント"
 )
 _SHARE = re.compile(
-    r"\b(?:rate|probability|chance|likel\w+|odds|share|concentration|efficiency)\b|率"
+    r"\b(?:probability|chance|likel\w+|concentration|efficiency|rate of (?:interest|return))\b"
+    r"|\b(?:interest|tax|growth|discount|success|pass|annual) rate\b|[^速]率"
 )
-_RATE = re.compile(
-    r"\b(?:discount|interest|increase|decrease|change|profit|gain|loss|margin|yield|return|score"
-    r"|grade|average|charge|error|tax|growth)\b"
+_SHARE_OR_AMOUNT = re.compile(
+    r"\b(?:rate|share|discount|interest|increase|decrease|change|profit|gain|loss|margin|yield"
+    r"|return|score|grade|average|charge|error|tax|growth)\b"
 )
 _PLACES = {"tenth": 1, "hundredth": 2, "cent": 2, "penny": 2, "thousandth": 3}
 _COUNTS = {"one": 1, "two": 2, "three": 3, "four": 4, "five": 5, "six": 6}
@@ -49,7 +50,10 @@ _ORDER = re.compile(
     r"|in order(?! to| for)"
     r"|\b(?:least|smallest|lowest|greatest|largest|highest) to (?:the )?[a-z]+st\b|respectively"
     r"|\b(?:sort|arrange|rank)\b|^order\b|\bcoordinates\b"
-    r"|\b(?:find|are|determine|compute|values? of) [a-z](?:, [a-z])*,? and [a-z] ?[.?]"
+    r"|\b(?:find|are|determine|compute|for|values? of) [a-z](?:, [a-z])*,? and [a-z] ?[.?:]"
+    r"|\b(?:first|next) \w+ terms|\band then the\b"
+    r"|\b(?:find|give|determine|compute|what (?:is|are)) "
+    r"(?:the|its) (?!m[ia][nx]|positive|real)[a-z]+ and (?:the |its )?[a-z]+(?: of\b|[.?])"
     r"|从[小大]到|分别|依次"
 )
 _SEVERAL = re.compile(
@@ -109,7 +113,11 @@ class Question:
     @cached_property
     def asks_for_share(self) -> bool:
         """A probability or a rate may be stored in percent, though the question does not say so."""
-        is_rate = self.says("%|percent") and _RATE.search(self._request)
+        is_about_money = re.search(r"(?i)\$\d[\d,.]*(?![\d,.]*[$\\])|dollar", self.text)
+        may_be_amount = is_about_money and not self.asks(r"\brate\b")
+        is_rate = (
+            self.says("%|percent") and not may_be_amount and _SHARE_OR_AMOUNT.search(self._request)
+        )
         is_amount = self.asks(r"\bhow (?:many|much)\b") or self.units
         return bool(_SHARE.search(self._request) or is_rate) and not is_amount
 
