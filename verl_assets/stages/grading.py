@@ -7,27 +7,22 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 
 import numpy as np
-import pyarrow as pa
 
 from verl_assets.compare.hashes import media_hashes
 from verl_assets.engine import progress
 from verl_assets.errors import RecipeError, RowError
-from verl_assets.formats.base import formats
-from verl_assets.formats.dialogue import DIALOGUE, restored
+from verl_assets.formats.kinds import formats
 from verl_assets.formats.media.thumbnails import thumbnail
 from verl_assets.recipe.replies import ModelReplies
 from verl_assets.recipe.source import Source
 from verl_assets.records.batch import Batch, Problems
 from verl_assets.records.review import Suspect
 from verl_assets.records.values import shorten, to_text
-from verl_assets.replies.endpoint import as_request
 from verl_assets.replies.files import Record, Reply, ReplyFiles
 from verl_assets.replies.kept import KEPT_REPLIES, KeptReplies
 from verl_assets.replies.matching import Matcher
-from verl_assets.replies.sampling import Sampler, request_key
-from verl_assets.replies.stored import stored_replies
 from verl_assets.replies.tally import Tally
-from verl_assets.replies.tasks import Message, Tasks
+from verl_assets.replies.tasks import Tasks
 from verl_assets.rewards.audit.grader import Grader, NotRunError, grader_for
 from verl_assets.rewards.audit.probes import reply_formats
 from verl_assets.rewards.audit.rows import cases_of
@@ -40,12 +35,11 @@ from verl_assets.stages.assembly import Assembly
 from verl_assets.stages.build import Build
 from verl_assets.stages.dataset import Dataset
 from verl_assets.stages.labels import decisions_in
+from verl_assets.stages.sampled import sampled_replies
 from verl_assets.storage.work import scratch_folder
 from verl_assets.templates.template import field_or_template
 
-STORED = "replies.sqlite"
 _LONGEST_SOLUTION = 6000
-_TASKS_AT_ONCE = 256
 
 ByTask = dict[int, list[Reply]]
 
@@ -80,7 +74,11 @@ def graded(rows: Dataset, build: Build, options: ModelReplies) -> Iterator[Grade
             has_labels=bool(options.label),
         )
         grades = Grades(tally, _add_tasks(tasks, rows, build, options, grader))
-        found = (_read if options.path else _sampled)(grades, rows, build, options)
+        found = (
+            _read(grades, rows, build, options)
+            if options.path
+            else sampled_replies(grades.tasks, tally.review, rows, build, options)
+        )
         try:
             for replies in found:
                 _score(replies, tally, grader, traits.full)
@@ -112,12 +110,6 @@ def _illustrate(suspects: list[Suspect], rows: Dataset, build: Build) -> None:
 def _grader(build: Build) -> Grader:
     if (function := build.reward_function) is None:
         raise RecipeError("Grading replies needs a scorer that can grade them, or a function.")
-    reward = build.recipe.reward
-    if reward and reward.rules.runs_code and not reward.run_code:
-        raise RecipeError(
-            "Grading these replies runs their code on this machine. To allow that, set "
-            "`reward.run_code: true`."
-        )
     try:
         grader_for(function).require_running()
     except NotRunError as error:
@@ -129,8 +121,8 @@ def _terms(build: Build, grader: Grader) -> Terms:
     if (reward := build.recipe.reward) is None:  # a mix, whose scores are brought to 0 to 1
         return Terms(scorers()["external"], (), is_own=True)
     is_own = grader.function.is_own
-    forms = reply_formats(reward.rules, is_own, reward.reply)
-    return Terms(reward.rules, forms, reward.full_reward, is_own)
+    forms = reply_formats(reward.resolved_scorer, is_own, reward.reply)
+    return Terms(reward.resolved_scorer, forms, reward.full_reward, is_own)
 
 
 def _batches(rows: Dataset, split: str, options: ModelReplies) -> Iterable[Batch]:
@@ -186,40 +178,6 @@ def _are_one(grades: Grades, tasks: tuple[int, ...]) -> bool:
     """The same prompt and answer in several splits, which share what `match` finds."""
     first, *others = map(grades.tally.tasks.get, tasks)
     return all((t.messages, t.truth) == (first.messages, first.truth) for t in others)
-
-
-def _sampled(
-    grades: Grades, rows: Dataset, build: Build, options: ModelReplies
-) -> Iterator[ByTask]:
-    if build.recipe.videos or build.recipe.audios:
-        raise RecipeError("replies.endpoint sends text and images, and no video or audio.")
-    review, keys = grades.tally.review, dict[int, str]()
-
-    def requests() -> Iterator[tuple[str, list[Message]]]:
-        for split, tasks in grades.tasks.items():
-            ids = iter(tasks.tolist())
-            for batch in _batches(rows, split, options):
-                names = [name for name in ("prompt", DIALOGUE, "images") if name in batch.columns]
-                for row in pa.table({name: batch.columns[name] for name in names}).to_pylist():
-                    messages = as_request(restored(row, "prompt"), row.get("images") or [])
-                    if (task := next(ids)) not in keys:
-                        keys[task] = request_key(options, messages)
-                        yield keys[task], messages
-
-    total = sum(len(np.unique(tasks[tasks >= 0])) for tasks in grades.tasks.values())
-    with stored_replies(build.work / STORED) as store:
-        activity = f"{build.name}: sampling replies"
-        sampler = Sampler(options, store, lambda done: progress.report(activity, done, total))
-        if (refusals := sampler.sample(requests())).count:
-            review.notes.append(f"The server refused {refusals.count:,} prompts: {refusals.first}")
-        asked = list(keys.items())
-        for start in range(0, len(asked), _TASKS_AT_ONCE):
-            some = {
-                t: store.first(key, options.n) for t, key in asked[start : start + _TASKS_AT_ONCE]
-            }
-            review.replies += sum(map(len, some.values()))
-            review.cut_off += sum(r.is_cut_off for replies in some.values() for r in replies)
-            yield {task: [r for r in replies if not r.is_cut_off] for task, replies in some.items()}
 
 
 def _score(found: ByTask, tally: Tally, grader: Grader, full: float) -> None:
