@@ -7,10 +7,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from verl_assets.compare.hashes import ODD, media_hashes
+from verl_assets.compare.hashes import ODD, hashes, media_hashes
 from verl_assets.compare.terms import user_texts
 from verl_assets.compare.tokens import Tokens, normalised, spelled_out
 from verl_assets.curation.paraphrases import ParaphraseIndex, Questions
+from verl_assets.digests import digest
 from verl_assets.errors import RowError
 from verl_assets.records.batch import Problems
 from verl_assets.records.table import single
@@ -68,6 +69,11 @@ class Held:
     subjects: Subjects
     prompts: pa.Array
     """As they were written, to show beside a row that matches."""
+
+    def digest(self) -> str:
+        _, answers, media = self.subjects.questions()
+        columns = self.rows, hashes(self.prompts), hashes(answers), media
+        return digest(self.place, [column.tolist() for column in columns])
 
 
 class _Lookup:

@@ -8,23 +8,26 @@ import pyarrow as pa
 from verl_assets.curation.base import Filter, Judged
 from verl_assets.curation.held_out import held_out
 from verl_assets.curation.leak_index import LeakIndex, Subjects
+from verl_assets.digests import digest
 from verl_assets.engine.local import Engine
 from verl_assets.recipe.model import Recipe
 from verl_assets.records.batch import Batch
 from verl_assets.stages.build import Build
 from verl_assets.stages.dataset import Dataset
 from verl_assets.stages.labels import decisions_in
+from verl_assets.stages.parts import Part
 
 
 @dataclass(frozen=True)
 class Leaks(Filter):
-    order = 20
     reasons = ("leak", "leak_paraphrase")
     needs_all_rows = True
 
     drops: bool
     index: LeakIndex | None
     literals: list[str]
+    key: str
+    """A digest of the evaluation rows and of the recipe's choice."""
 
     @classmethod
     def is_on(cls, recipe: Recipe) -> bool:
@@ -35,7 +38,11 @@ class Leaks(Filter):
         held, literals = held_out(rows.at("templated"), build)
         action = build.recipe.curate.leaks
         index = LeakIndex(held, finds_paraphrases=bool(action)) if held else None
-        return cls(action != "report", index, literals)
+        key = digest(action, literals, [part.digest() for part in held])
+        return cls(action != "report", index, literals, key)
+
+    def cache_key(self, part: Part, start: int) -> str:
+        return self.key if self.index and part.split == "train" else ""
 
     def apply(self, batch: Batch) -> Judged:
         judged = Judged()
@@ -48,6 +55,3 @@ class Leaks(Filter):
                 is_dropped = self.drops and error.reason in self.reasons
                 (judged.drop if is_dropped else judged.flag)[at] = error
         return judged
-
-
-FILTER = Leaks

@@ -4,17 +4,18 @@ from dataclasses import dataclass
 from typing import Self
 
 from verl_assets.curation.base import Filter, Judged
+from verl_assets.digests import digest
 from verl_assets.engine.local import Engine
 from verl_assets.errors import RowError
 from verl_assets.recipe.model import Recipe
 from verl_assets.records.batch import Batch, Problems
 from verl_assets.stages.build import Build
 from verl_assets.stages.dataset import Dataset
+from verl_assets.stages.parts import Part
 
 
 @dataclass(frozen=True)
 class Suspects(Filter):
-    order = 35
     reasons = ("suspect",)
 
     drops: bool
@@ -27,6 +28,9 @@ class Suspects(Filter):
     def prepare(cls, rows: Dataset, build: Build, engine: Engine) -> Self:
         return cls(build.recipe.curate.suspects == "drop")
 
+    def cache_key(self, part: Part, start: int) -> str:
+        return digest(self)
+
     def apply(self, batch: Batch) -> Judged:
         found = Problems(
             (at, RowError("suspect", f"most of its replies answer {answer[:80]!r}"))
@@ -35,6 +39,3 @@ class Suspects(Filter):
         )
         # A hard question also makes models agree, so an evaluation row goes only by a decision.
         return Judged(drop=found) if self.drops and batch.split == "train" else Judged(flag=found)
-
-
-FILTER = Suspects
