@@ -53,10 +53,10 @@ def review_replies(
 
 
 def _options(build: Build, path: str | None, **fields: str | Sequence[str] | None) -> ModelReplies:
-    recipe, rate = build.recipe, build.recipe.curate.pass_rate
+    recipe = build.recipe
     if not recipe.reward:
         raise RecipeError(f"{build.name} has no `reward` to grade with. Review an RL recipe.")
-    own = recipe.replies or (rate and rate.replies)
+    own = recipe.replies
     if not (path or own):
         raise RecipeError(
             f"{build.name} has no `replies`. Pass --replies, such as a dump's folder."

@@ -145,7 +145,7 @@ def _add_tasks(
             ids.append(
                 np.array(tasks.add(split, numbers, *facts, media, decisions_in(batch)), np.int64)
             )
-        size = sum(stored.part.rows for stored in rows.parts(split))
+        size = sum(stored.rows for stored in rows.parts(split))
         found[split] = np.concatenate(ids) if ids[1:] else np.full(size, -1)
     return found
 

@@ -28,9 +28,8 @@ def against(build: Build) -> list[Build | Source]:
 
 
 def _replies(build: Build) -> list[Source]:
-    rate = build.recipe.curate.pass_rate
-    sections = build.recipe.replies, rate and rate.replies
-    return [Source(path=section.path) for section in sections if section and section.path]
+    replies = build.recipe.replies
+    return [Source(path=replies.path)] if replies and replies.path else []
 
 
 def origin_for(reference: Build | Source, build: Build) -> Origin:
