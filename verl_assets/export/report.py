@@ -12,7 +12,7 @@ from markupsafe import Markup, escape
 from verl_assets.export.profile import Profile
 from verl_assets.export.reasons import in_words
 from verl_assets.export.report_rows import MOST_FINDINGS, listed_groups, samples
-from verl_assets.export.row_view import Piece, pieces_of, readable
+from verl_assets.export.row_view import Piece, readable
 from verl_assets.export.version_rows import VersionRows
 from verl_assets.manifest import statements
 from verl_assets.manifest.model import Manifest
@@ -55,11 +55,6 @@ def render_report(
         script=Markup(script),
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
-
-
-def conversation(row: dict[str, object]) -> list[tuple[str, str]]:
-    """Return an exported row of any kind as labelled pieces of text."""
-    return [(piece.title, piece.text) for piece in pieces_of(row)]
 
 
 @functools.cache

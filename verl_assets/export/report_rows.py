@@ -81,7 +81,8 @@ def listed_groups(rows: VersionRows, counts: dict[str, Counts]) -> list[RowGroup
     for file, fate, reason, count in (each for each in lists if each[2] != "suspect"):
         most = _MOST_UNREMARKABLE if reason in _UNREMARKABLE else _MOST_ROWS
         entries = itertools.islice(rows.entries_with(file, reason), min(most, count))
-        groups.append(RowGroup(reason, fate, count, _that_fit(map(_entry_card, entries)), file))
+        cards = _that_fit(map(_entry_card, entries))
+        groups.append(RowGroup(reason, fate, count, cards, file))
     return groups
 
 

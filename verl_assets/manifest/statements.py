@@ -25,16 +25,14 @@ def leak_count(manifest: Manifest) -> int:
 def leaks_compared(manifest: Manifest) -> str:
     """Say which rows were compared with which, how closely, and what was found."""
     curate = manifest.recipe.get("curate", {})
-    held = [
-        f"{name} ({s.rows_out:,} rows)" for name, s in manifest.splits.items() if name != "train"
-    ]
+    held = [name for name in manifest.splits if name != "train"]
     held += [os.path.basename(name.rstrip("/")) for name in curate.get("against", ())]
     if "train" not in manifest.splits:
         return "Leaks: nothing was compared, since there is no training split."
     if not held:
         return "Leaks: nothing was compared, since there is no other split and no `curate.against`."
     found = [
-        f"{counts[reason]:,} {word} rows {fate}"
+        f"{counts[reason]:,} {word} row{'s' * (counts[reason] != 1)} {fate}"
         for counts, fate in (
             (_removed(manifest), "removed"),
             (manifest.flagged, "kept and flagged"),
