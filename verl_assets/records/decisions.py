@@ -41,7 +41,8 @@ class Decision(msgspec.Struct, kw_only=True, omit_defaults=True, forbid_unknown_
     def question(self) -> str:
         return "\n".join(filter(None, self.row.values()))
 
-    def __str__(self) -> str:
+    @property
+    def in_words(self) -> str:
         what = {"keep": "kept", "drop": "dropped"}.get(self.decision)
         what = what or f"corrected from {self.was or 'no answer'} to {self.answer}"
         return f"{what}: {self.why}" if self.why else what

@@ -56,7 +56,7 @@ def judge_labels(dataset: Dataset, build: Build) -> Verdict:
         left = f" {len(lost):,} more are about rows that this build leaves out." * bool(lost)
         return Verdict(LABELS, True, f"{used:,} decisions found their rows.{left}")
     _remember(build, {digest(lost[n].identity): near for n, near in stale.items()})
-    lines = [f"stale_label: {len(stale):,} decisions in {labels_file(build)} match no row now."]
+    lines = [f"stale_label: {labels_file(build)} has decisions that match no row: {len(stale):,}."]
     for line, nearest in itertools.islice(stale.items(), _MOST_SHOWN):
         lines += _explained(line, lost[line], nearest, build)
     if len(stale) > _MOST_SHOWN:
@@ -128,7 +128,7 @@ def _questions(batch: Batch, decisions: list[Decision]) -> list[str]:
 
 
 def _explained(line: int, decision: Decision, nearest: _Nearest, build: Build) -> list[str]:
-    lines = [f"Line {line} ({decision}) is about: {_short(decision.question)}"]
+    lines = [f"Line {line} ({decision.in_words}) is about: {_short(decision.question)}"]
     if nearest.row is None:
         return lines
     answer = source_answer(build.recipe.reward, nearest.row)
