@@ -31,7 +31,7 @@ _ASKS_FOR = {
     "code": ("```python",),
     "python_tests": ("```python",),
 }
-SEVERAL_OPTIONS = "Several options may be right. Give all their letters."
+SEVERAL_OPTIONS = "Several options may be right, and then the answer must name them all."
 _PLACEHOLDERS = ("proof", "notfound", "not found", "n/a")
 _CLOSED_SETS = (("yes", "no"), ("true", "false"), ("yes", "no", "maybe"))
 _CLOSED_WORDS = {word for words in _CLOSED_SETS for word in words}
