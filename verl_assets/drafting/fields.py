@@ -69,8 +69,8 @@ class Field:
 
     @property
     def mark(self) -> str:
-        """Its letter or number in a series, such as the `b` of `response_b`."""
-        return "".join(_MARK.findall(self.key)[-1:])
+        """Its letter or number in a series, such as the `b` of `response_b`. Not a column's."""
+        return "" if self.key.startswith("column_") else "".join(_MARK.findall(self.key)[-1:])
 
     @property
     def expression(self) -> str:

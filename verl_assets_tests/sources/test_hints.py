@@ -64,6 +64,12 @@ def test_a_given_prompt_may_leave_out_a_field_that_nothing_depends_on(project):
     assert recipe(project)["prompt"].startswith("{{ question }} ")
 
 
+def test_numbered_columns_do_not_belong_together(project):
+    project.write("t.csv", "".join(f"{city(n)},{NAMES[n]},ports\n" for n in range(4)))
+    flags = "--header-row", 0, "--prompt", "column_1", "--answer", "column_2"
+    assert "left out: column_3" in project.run("new", "mine", "--from", "t.csv", *flags)
+
+
 def test_a_given_prompt_still_names_the_function_that_the_tests_call(project):
     new(project, "MBPP", "--prompt", "text")
     assert "test_list[0]" in recipe(project)["prompt"]
