@@ -1,18 +1,24 @@
 """What reward.py does around any grader: thinking, terms, retries and TRL."""
 
 import runpy
+import shutil
 import subprocess
 import sys
 
 import pytest
 from pydantic import ValidationError
 
+from verl_assets.recipe.mix import Mix
 from verl_assets.recipe.reward import Reward
+from verl_assets.settings import Settings
 from verl_assets.shipped import graders
 from verl_assets.shipped.attempt import UnscoredError
 from verl_assets.shipped.frame import Frame
 from verl_assets.shipped.packing import shipped
 from verl_assets.shipped.reach import reached
+from verl_assets.sources.downloads import Downloads
+from verl_assets.sources.mix_parts import Parts, routing_function
+from verl_assets_tests.places import FIXTURES
 from verl_assets_tests.project import sums
 from verl_assets_tests.rewards.loaded import reward_file, scorer_of
 
@@ -189,3 +195,15 @@ def test_a_mix_adds_terms_to_its_parts_and_can_be_a_part_itself(project):
         {"score": 1.1, "acc": 1, "polite": 1, "format": 1},
         {"score": 0, "acc": 0, "polite": 0, "format": 0},
     ]
+
+
+@pytest.mark.parametrize("parts", [["plain", "sums"], ["blend"], ["blend", "plain"]])
+def test_exports_of_an_earlier_release_are_parts_as_they_stand(project, parts):
+    shutil.copytree(FIXTURES / "release_1/data", project.root / "data")
+    mix = Mix(parts=parts, reward={"thinking": "auto", "terms": {"format": {"weight": 0.5}}})
+    pinned = Parts(mix, Settings(), Downloads(project.root / "downloads")).snapshot().parts
+    file = routing_function(mix, pinned, "").write(project.root)
+    score = runpy.run_path(str(file))["compute_score"]
+    for source in ("plain", "sums"):
+        replies = ("<think>5</think>4", "<think>4", "5")
+        assert [score(source, reply, "4")["acc"] for reply in replies] == [1, 0, 0]
