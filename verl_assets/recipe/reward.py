@@ -83,9 +83,9 @@ class Reward(_ScorerKeys, RewardFrame, _CommonKeys):
         """The scorer that `scorer` names, with its parameters."""
         scorer = scorer_named(self.scorer or "external")
         kind = type(scorer.parameters)
-        if not kind.model_fields:
+        if not (keys := kind.model_fields.keys() & _SCORER_KEYS.keys()):
             return scorer
-        return scorer.given(kind(**{key: getattr(self, key) for key in kind.model_fields}))
+        return scorer.given(kind(**{key: getattr(self, key) for key in keys}))
 
     rules = resolved_scorer
 

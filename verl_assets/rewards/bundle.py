@@ -22,7 +22,7 @@ from verl_assets.shipped.embedded import load_module
 '''
 _FOLDER = 'FOLDER = os.path.dirname(os.path.abspath(globals().get("__file__", "reward.py")))'
 _MARKED = (
-    r"\\boxed\s*\{\s*[^\s}]|<answer>\s*[^\s<]|####[ \t*$]*-?[\d.]|####[ \t]*\S[^\n]{0,80}\s*\Z"
+    r"\\boxed\s*\{\s*[^\s}]|<answer>\s*[^\s<]|####[ \t*$]*-?[\d.]|####[ \t]*\S[^\n]{0,80}\Z"
     r"|(?i:\banswer\**[ \t]*:)[\s*]*\S|```[^\n`]*\n\s*[^\s`]|<tool_call>"
 )
 _ANYTHING = r"\S"

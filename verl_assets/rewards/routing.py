@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -16,6 +17,7 @@ from verl_assets.rewards.audit.function import RewardFunction, counts_tokens, re
 from verl_assets.rewards.bundle import RewardFile, marker_of
 from verl_assets.rewards.side_files import hashes_of, merged, side_files
 from verl_assets.scorers import BUILT_IN, routed_scorer
+from verl_assets.usercode import capture
 
 
 def part_folder(part: str) -> str:
@@ -23,12 +25,13 @@ def part_folder(part: str) -> str:
     return f"parts/{part}"
 
 
-def new_route(scorer: str | None, function: str | None, *, is_json: bool) -> PinnedRoute:
-    """For rows that came with no reward.py."""
-    made = reward_function(Reward(scorer=scorer, function=function, answer="answer"), "")
+def new_route(*, is_json: bool, **keys: Any) -> PinnedRoute:
+    """For rows that came with no reward.py. `keys` are those of a recipe's `reward`."""
+    made = reward_function(Reward(answer="answer", **keys), "")
     assert made
     route = replace(made.routes[""], json=is_json)
-    return PinnedRoute(route, made.source, {}, list(made.requires))
+    files = {name: str(path) for name, path in made.files.items()}
+    return PinnedRoute(route, made.source, files, list(made.requires))
 
 
 def routes_of(
@@ -93,6 +96,7 @@ def mixed_function(
         for name, path in pinned.files.items()
     }
     requires = {name for routes in parts.values() for p in routes.values() for name in p.requires}
+    functions = [part.function for part in mix.parts if part.function]
     codes = [code.identity for code in file.codes]
     added = digest(without_folders(frame.model_dump()), codes, hashes_of(own_files))
     return RewardFunction(
@@ -106,7 +110,7 @@ def mixed_function(
             data_source: _through(mix, file, replace(pinned.route, part=part), added)
             for data_source, (part, pinned) in chosen.items()
         },
-        codes=tuple(file.codes),
+        codes=(*file.codes, *(capture(each, "mix.parts.function") for each in functions)),
     )
 
 

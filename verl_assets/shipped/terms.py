@@ -18,7 +18,7 @@ def format_term(markers: dict[str, str], *, needs_thinking: bool) -> Callable[[C
 
     def value(call: Call) -> float:
         marker = markers.get(call.data_source) or markers[""]
-        is_marked = re.search(marker, call.rollout.final)
+        is_marked = re.search(marker, call.rollout.final.rstrip())
         return float(bool(is_marked) and (call.rollout.has_thought or not needs_thinking))
 
     return value

@@ -77,7 +77,7 @@ class Parts:
                     f"{name} cannot be in a mix: it has no reward function to route to. "
                     "Give it a rule scorer or a `reward.function`."
                 )
-            route = new_route(manifest.reward.scorer, None, is_json=not manifest.reward.text)
+            route = new_route(scorer=manifest.reward.scorer, is_json=not manifest.reward.text)
             return dict.fromkeys(manifest.data_sources, route)
         paths = {file: self._fetched(name, export, file) for file in (REWARD, *manifest.side_files)}
         source, requires = Path(paths.pop(REWARD)).read_text(encoding="utf-8"), manifest.requires
@@ -126,8 +126,19 @@ class Parts:
             verl={},
             needs=[Need(keys.SANDBOX, "") for scorer in scorers if scorer.runs_code],
         )
-        routes = {source: _foreign_route(part, source, schema) for source in sources}
+        routes = {source: self._foreign_route(part, source, schema) for source in sources}
         return splits, MixedPart(manifest, keys=_keys(schema), rewards=routes)
+
+    def _foreign_route(self, part: Part, data_source: str, schema: pa.Schema) -> PinnedRoute:
+        is_json = plain_type(schema.field("reward_model").type["ground_truth"].type) != pa.string()
+        if part.function:
+            return new_route(function=part.function, files=self.mix.reward.files, is_json=is_json)
+        if (scorer := routed_scorer(data_source)) is None:
+            raise RecipeError(
+                f"{part.name} cannot be in a mix: verl has no scorer for its data_source "
+                f"'{data_source}'. Give that part a `function`."
+            )
+        return new_route(scorer=scorer.name, is_json=is_json)
 
     def _schema(self, part: Part, splits: Splits) -> pa.Schema:
         file = next(iter(splits.values()))[0]
@@ -151,17 +162,6 @@ def _keys(schema: pa.Schema) -> list[str]:
     columns = {name: name for name in (*MEDIA_TAGS, "agent_name")}
     columns |= {key: f"extra_info.{key}_kwargs" for key in ("tools", "interaction")}
     return [key for key, column in columns.items() if column in names]
-
-
-def _foreign_route(part: Part, data_source: str, schema: pa.Schema) -> PinnedRoute:
-    is_json = plain_type(schema.field("reward_model").type["ground_truth"].type) != pa.string()
-    scorer = None if part.function else routed_scorer(data_source)
-    if not (scorer or part.function):
-        raise RecipeError(
-            f"{part.name} cannot be in a mix: verl has no scorer for its data_source "
-            f"'{data_source}'. Give that part a `function`."
-        )
-    return new_route(scorer.name if scorer else None, part.function, is_json=is_json)
 
 
 def routing_function(mix: Mix, parts: dict[str, MixedPart], trainer_python: str) -> RewardFunction:

@@ -83,9 +83,9 @@ def test_one_reward_routes_every_row_to_one_shape_and_range(project, mixed):
 
 def test_leaks_are_found_across_parts_and_a_new_part_version_is_picked_up(project, mixed):
     project.recipe(sums(30), name="all", reward={"scorer": "exact"}, prompt="Now: {{ question }}")
-    mixed("words", "all")
+    mixed("words", "all", curate={"leaks": "report"})
     assert project.manifest()["flagged"]["leak"] == 2
-    mixed("words", "all", curate={"leaks": "drop"})
+    mixed("words", "all")
     assert len(project.rows()) == 28 + 28
     project.write("all.jsonl", sums(1, 50))
     project.run("build", "mine", "all")
