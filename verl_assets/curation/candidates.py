@@ -8,7 +8,9 @@ import functools
 import itertools
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -21,7 +23,7 @@ from verl_assets.compare.tokens import normalised, spelled_out
 from verl_assets.digests import digest
 from verl_assets.formats.dialogue import DIALOGUE
 from verl_assets.records.batch import Batch
-from verl_assets.records.values import to_json
+from verl_assets.records.values import as_json_value, to_json
 from verl_assets.replies.spellings import math_key, text_key
 from verl_assets.stages.assembly import SETTINGS
 from verl_assets.stages.cache import Cache
@@ -39,6 +41,7 @@ whether the answer is one that can be told from another without running the rewa
 """
 NO_ROWS = np.empty((IS_SHORT + 1, 0), np.uint64)
 _ROWS_IN_A_FILE = 1 << 19
+_MOST_RECORDS, _MOST_RECORD_BYTES = 20_000, 32 << 20
 _WORD = re.compile(r"(?<![\\\w])[^\W\d_]{2,}")
 _MATHS = re.compile(r"[\d\\+^=<>/*]")
 _MOST_WORDS, _MOST_CHARACTERS = 3, 200
@@ -76,6 +79,39 @@ def candidates(rows: Dataset, executor: Executor) -> dict[str, np.ndarray]:
             position += size
         starts[part.split] += part.rows
     return {split: np.hstack(arrays) for split, arrays in found.items()}
+
+
+def records_at(parts: Sequence[Part], positions: np.ndarray, executor: Executor) -> dict[int, Any]:
+    """The records at the first of these positions in a split, as many as can be held at once."""
+    wanted, found, size = np.unique(positions)[:_MOST_RECORDS], {}, 0
+    starts = np.cumsum([0, *(part.rows for part in parts)])
+    tasks = (
+        _records_task(part, own - start)
+        for part, start, own in zip(parts, starts, _between(wanted, starts), strict=False)
+        if len(own)
+    )
+    records = (record for batches in executor.results(tasks) for b in batches for record in b)
+    for position, record in zip(wanted.tolist(), records, strict=True):
+        if (size := size + len(to_json(record))) > _MOST_RECORD_BYTES:
+            break
+        found[position] = record
+    return found
+
+
+def _between(ordered: np.ndarray, edges: np.ndarray) -> list[np.ndarray]:
+    return np.split(ordered, np.searchsorted(ordered, edges[1:]))
+
+
+def _records_task(part: Part, positions: np.ndarray) -> Task:
+    mask = np.zeros(part.rows, bool)
+    mask[positions] = True
+    step = Step(KEYS, digest("records", positions.tolist()), _records)
+    return replace(Task.over(part, step), inputs=functools.partial(part.beside, mask))
+
+
+def _records(given: tuple[Batch, np.ndarray]) -> tuple[Batch, list[Any]]:
+    batch, mask = given
+    return batch, list(map(as_json_value, batch.records.filter(pa.array(mask)).to_dicts()))
 
 
 def _groups(parts: Sequence[Part]) -> Iterator[list[tuple[int, Part]]]:

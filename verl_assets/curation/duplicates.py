@@ -7,19 +7,20 @@ prompt short answers that differ by more than their spelling. Plain repeats stay
 import re
 from collections import Counter
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
-import xxhash
 
 from verl_assets.compare.hashes import combine
 from verl_assets.curation import candidates as keys
 from verl_assets.curation.base import POSITION, Filter, Judged
+from verl_assets.digests import digest
 from verl_assets.engine.local import Engine
 from verl_assets.errors import RowError
 from verl_assets.formats.kinds import format_for
 from verl_assets.recipe.model import Recipe
 from verl_assets.records.batch import Batch
+from verl_assets.records.values import to_json
 from verl_assets.stages.build import Build
 from verl_assets.stages.dataset import Dataset
 from verl_assets.stages.executor import Executor, Step, cache_of
@@ -39,7 +40,7 @@ _DEFAULTS = {
     _LEAK: "{count:,} training rows were set aside as copies of held-out rows. "
     "`curate: {{leaks: report}}` keeps them.",
 }
-_NONE = np.empty((4, 0), np.int64)
+_NONE = np.empty((5, 0), np.int64)
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,10 @@ class Duplicates(Filter):
     action: str | None
     """`curate.duplicates`."""
     matches: dict[str, np.ndarray]
-    """For each split, four lines: a row's position, its reason, and its match's split and row."""
+    """For each split, five lines: a row's position, its reason, and its match's split, number and
+    position."""
+    records: list[dict[int, Any]]
+    """For each split, by position, those of the first rows that were matched."""
 
     @classmethod
     def is_on(cls, recipe: Recipe) -> bool:
@@ -62,32 +66,39 @@ class Duplicates(Filter):
 
     @classmethod
     def prepare(cls, rows: Dataset, build: Build, engine: Engine) -> Self:
-        recipe = build.recipe
-        found = keys.candidates(rows, Executor(engine, cache_of(build), build.name))
+        recipe, executor = build.recipe, Executor(engine, cache_of(build), build.name)
+        found = keys.candidates(rows, executor)
         matches = {split: _within(own, at, recipe) for at, (split, own) in enumerate(found.items())}
         if "train" in found and not (recipe.curate.leaks or recipe.mix):  # else `Leaks` is on
             both = np.hstack([matches["train"], *_copies(found)])
             matches["train"] = both[:, np.argsort(both[0], kind="stable")]
-        return cls(recipe.curate.duplicates, matches)
+        *_, splits, _, positions = np.hstack([_NONE, *matches.values()])
+        records = [
+            keys.records_at(rows.parts(split), positions[splits == at], executor)
+            for at, split in enumerate(found)
+        ]
+        return cls(recipe.curate.duplicates, matches, records)
 
-    def _among(self, split: str, start: int, size: int) -> np.ndarray:
-        """The matches of these rows, with their positions counted from the first."""
-        matches = self.matches[split]
+    def _among(self, split: str, start: int, size: int) -> list[tuple[int, int, dict[str, Any]]]:
+        """Those of these rows that have a match: the place among them, the reason and the match."""
+        matches, splits, found = self.matches[split], list(self.matches), []
         low, high = np.searchsorted(matches[0], [start, start + size])
-        return np.asarray(matches[:, low:high] - np.array([[start], [0], [0], [0]]))
+        for position, kind, other, row, place in matches[:, low:high].T.tolist():
+            record = {"record": self.records[other][place]} if place in self.records[other] else {}
+            found.append((position - start, kind, {"split": splits[other], "row": row, **record}))
+        return found
 
     def cache_key(self, part: Part, start: int) -> str:
-        own = self._among(part.split, start, part.rows)
-        return f"{xxhash.xxh3_128_hexdigest(own.tobytes())}{list(self.matches)}" * bool(own.size)
+        found = self._among(part.split, start, part.rows)
+        return digest(to_json(found)) if found else ""
 
     def apply(self, batch: Batch) -> Judged:
-        judged, splits, unasked = Judged(), list(self.matches), Counter[str]()
+        judged, unasked = Judged(), Counter[str]()
         start = batch.columns[POSITION][0].as_py()  # no filter comes before this one
         decisions = batch.columns.get("decision")
-        for at, kind, split, row in self._among(batch.split, start, len(batch)).T.tolist():
+        for at, kind, matched in self._among(batch.split, start, len(batch)):
             if kind == _CONFLICT and decisions is not None and decisions[at].is_valid:
                 continue  # somebody has looked at this row's answer
-            matched = {"split": splits[split], "row": row}
             error = RowError(_REASONS[kind], _DETAILS[kind].format(**matched), matched)
             if kind != _LEAK and self.action == "report":
                 judged.flag[at] = error
@@ -153,5 +164,5 @@ def _copies(found: dict[str, np.ndarray]) -> list[np.ndarray]:
 def _matches(
     rows: np.ndarray, kinds: np.ndarray | int, split: int, others: np.ndarray
 ) -> np.ndarray:
-    lines = rows[keys.POSITION], kinds, split, others[keys.ROW]
+    lines = rows[keys.POSITION], kinds, split, others[keys.ROW], others[keys.POSITION]
     return np.array([np.broadcast_to(line, rows.shape[1]).astype(np.int64) for line in lines])

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Self
 
 import msgspec
+import numpy as np
 import pyarrow as pa
 import xxhash
 
@@ -136,6 +137,12 @@ class Part:
             return
         for batch, stored in zip(self.earlier.batches(), self.stored(), strict=True):
             yield stored.over(replace(batch, split=self.split))
+
+    def beside(self, values: np.ndarray) -> Iterator[tuple[Batch, np.ndarray]]:
+        """Each batch, with its own rows' share of values that there is one of for each row."""
+        start = 0
+        for batch in self.batches():
+            yield batch, values[start : (start := start + len(batch))]
 
     def rejected(self, more: Iterable[bytes] = ()) -> list[bytes]:
         """A line for each of its rows that was set aside up to here, in row order."""

@@ -84,7 +84,7 @@ class Selection:
         """The positions in `mask`, in pieces that hold little once their media are loaded."""
         positions, starts, held = np.flatnonzero(mask), [0], 0
         if self.media_bytes and len(positions):
-            batches = (batch.filter(pa.array(own)) for batch, own in _beside(part, mask))
+            batches = (batch.filter(pa.array(own)) for batch, own in part.beside(mask))
             for at, size in enumerate(size for b in batches for size in self.media_bytes(b)):
                 if at and (held + size > BATCH_BYTES or at - starts[-1] == _MEDIA_ROWS):
                     starts.append(at)
@@ -99,15 +99,8 @@ def _task(
     fates[kept] = _KEPT
     identity = digest(split, lists_earlier, xxhash.xxh3_128_hexdigest(fates.tobytes()))
     step = Step(STAGE, identity, functools.partial(_stored, split), makes_parts=True)
-    inputs = functools.partial(_beside, part, fates)
+    inputs = functools.partial(part.beside, fates)
     return replace(Task.over(part, step), inputs=inputs, split=split, lists_earlier=lists_earlier)
-
-
-def _beside(part: Part, values: np.ndarray) -> Iterator[tuple[Batch, np.ndarray]]:
-    """Each batch, with the values of its own rows."""
-    start = 0
-    for batch in part.batches():
-        yield batch, values[start : (start := start + len(batch))]
 
 
 def _stored(split: str, given: tuple[Batch, np.ndarray]) -> tuple[Batch, StoredBatch]:

@@ -75,7 +75,7 @@ class Reading:
     def _refuse_long_lines(self) -> None:
         size = 0
         with self.open_text() as stream:
-            while piece := stream.read(1 << 20):
+            while piece := stream.read(_LONG_LINE // 32):
                 if size + len(piece.partition("\n")[0]) > MAX_RECORD_BYTES:
                     raise self.too_large()
                 size = len(piece.rpartition("\n")[2]) + (0 if "\n" in piece else size)
