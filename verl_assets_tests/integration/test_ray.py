@@ -7,10 +7,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+import verl_assets as va
 from verl_assets_tests.cluster import two_nodes
 from verl_assets_tests.places import DATA
 from verl_assets_tests.project import sums
 from verl_assets_tests.servers import addresses, end, eventually, family
+from verl_assets_tests.stages.edits import EditedProject, contents
 
 CODE = """import os, pathlib, time
 
@@ -83,6 +85,15 @@ def test_workers_read_a_large_source_and_write_its_shards(project, cluster):
     project.spawn(*arguments, VERL_ASSETS_WORK="w", **cluster[0])
     assert project.manifest("ray/mine")["version"] == project.manifest()["version"]
     assert len(project.manifest()["verl"]["data.train_files"]) == 4
+
+
+def test_after_any_edits_a_build_on_ray_is_the_local_build_from_nothing(project, cluster):
+    edited, done = EditedProject(project, "parquet"), []
+    for step in range(3):
+        done += [edited.edit() for _ in range(2 * step)]
+        fresh = va.build(edited.save(), work=f"work-{step}", out=f"out-{step}")
+        project.spawn("build", "mine", "--engine", "ray", **cluster[0])
+        assert contents(va.read(project.export())) == contents(fresh), done
 
 
 @pytest.mark.skipif(not DATA.is_dir(), reason="needs the public datasets")
