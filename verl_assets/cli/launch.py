@@ -21,7 +21,6 @@ def exports_and_overrides(words: Sequence[str]) -> tuple[list[str], list[str]]:
         for word in words
         if (found := OVERRIDE.fullmatch(word))
         and (found[3] is not None or found[1] == "~")
-        and "/" not in found[2][:2] + found[2][-1]
         and not os.path.exists(word)
     ]
     if not (exports := [word for word in words if word not in overrides]):

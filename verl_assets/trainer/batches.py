@@ -10,6 +10,7 @@ REPLIES = "actor_rollout_ref.rollout.n"
 # verl's own defaults. A batch is larger only where the GPUs demand it.
 _BATCH = {"rl": 1024, "sft": 256}
 _MINI_BATCH = 256
+_MOST_REPLIES = 1024
 
 
 class BatchSizeError(RecipeError):
@@ -42,7 +43,7 @@ def rl_sizes(rows: int, shares: int, usual_replies: int, given: RlSizes) -> RlSi
     if given.batch and given.mini_batch and given.batch % given.mini_batch:
         raise BatchSizeError(f"{keys.BATCH} must be a multiple of {keys.MINI_BATCH}.")
     usual = batch_sizes("rl", rows)
-    for replies in [given.replies] if given.replies else range(usual_replies, shares + 9):
+    for replies in [given.replies] if given.replies else range(usual_replies, _MOST_REPLIES + 1):
         step = shares // math.gcd(shares, replies)
         candidates = range(step, min(given.batch or rows, max(step, _MINI_BATCH)) + 1, step)
         fitting = [
@@ -54,9 +55,13 @@ def rl_sizes(rows: int, shares: int, usual_replies: int, given: RlSizes) -> RlSi
             mini = max((s for s in fitting if s <= usual[keys.MINI_BATCH]), default=fitting[0])
             return RlSizes(given.batch or _multiple(mini, usual[keys.BATCH]), mini, replies)
     raise BatchSizeError(
-        f"With {REPLIES}={given.replies}, no mini-batch of these sizes and {rows:,} rows divides "
-        f"among the GPUs: {keys.MINI_BATCH} times {REPLIES} must be a multiple of {shares}. "
-        f"Leave out {REPLIES}, and `launch` chooses one that works."
+        f"No mini-batch of the {rows:,} rows divides among the GPUs: {keys.MINI_BATCH} times "
+        f"{REPLIES} must be a multiple of {shares}. "
+        + (
+            f"Leave out {REPLIES}, which `launch` then chooses."
+            if given.replies
+            else "Use fewer GPUs."
+        )
     )
 
 

@@ -105,9 +105,8 @@ def launch_command(
     manifests: Sequence[Manifest], request: LaunchRequest, settings: Settings
 ) -> Command:
     """Return the command for one job over these versions. Raises UserError."""
-    return prepare(
-        manifests, request, settings, Interpreter.inspect(settings.trainer_python)
-    ).command()
+    interpreter = Interpreter.inspect(settings.trainer_python)
+    return prepare(manifests, request, settings, interpreter).command()
 
 
 def prepare(
@@ -125,6 +124,11 @@ def prepare(
         )
     distinct = {manifest.version: manifest for manifest in manifests}
     exports = [LocalExport.of(manifest, settings) for manifest in distinct.values()]
+    plan.notes += [
+        f"{manifest.name} is a trial, with only the rows that --limit kept."
+        for manifest in distinct.values()
+        if manifest.trial
+    ]
     for code, reason in reasons_for_mix(exports):
         plan.refuse(code, f"{reason}. Combine them with a `mix:` recipe.")
     if plan.obstacles:
@@ -215,7 +219,7 @@ def _add_rl(launch: Launch, request: LaunchRequest, rows: int) -> None:
     rl_plan.add_sizes(plan, rows)
     for key in [key for key in plan.unmet if key.startswith(keys.VARIABLE)]:
         _pass_on_variable(plan, key)
-    if plan.value(keys.VAL_ONLY):
+    if plan.settings.get(keys.VAL_ONLY) and plan.value(keys.VAL_ONLY):
         plan.notes.append("There is no training split, so the job only evaluates the model.")
     if (nodes := plan.count(keys.NODES)) > 1:
         plan.notes.append(

@@ -11,7 +11,7 @@ import yaml
 from verl_assets.errors import RecipeError
 from verl_assets.manifest.model import Need
 
-OVERRIDE = re.compile(r"(?s)(~|\+{0,2})([\w.@/-]+)(?:=(.*))?")
+OVERRIDE = re.compile(r"(?s)(~|\+{0,2})(\w[\w.@/-]*)(?:=(.*))?")
 _NOT_TEXT = re.compile(r"(?i)true|false|null|[+-]?(inf|nan|[\d_.]+(e[+-]?\d+)?)")
 
 

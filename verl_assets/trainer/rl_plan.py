@@ -101,8 +101,10 @@ def add_reward(plan: LaunchPlan, exports: Sequence[LocalExport], policy: Policy)
             "The chat template writes <think> itself, and the reward of this older export cannot "
             "be told so. Build the export again."
         )
-    if any(route.cost == "paid" for route in routes) and plan.release.lacks(releases.ASYNC_REWARD):
-        plan.settings[keys.REWARD_NAME] = "compute_score_blocking"
+    if any(route.cost == "paid" for route in routes):
+        plan.notes.append("If the judge needs a key, set OPENAI_API_KEY wherever Ray is started.")
+        if plan.release.lacks(releases.ASYNC_REWARD):
+            plan.settings[keys.REWARD_NAME] = "compute_score_blocking"
     if keys.SANDBOX_ARGUMENT in plan.settings and not plan.value(keys.SANDBOX):
         plan.notes.append(
             "The model's programs run on the trainer's machines. To run them in Sandbox Fusion, "
