@@ -20,21 +20,22 @@ LENGTH = {"length": {"weight": -0.1, "to_tokens": 99}}
 @pytest.fixture(scope="module")
 def exports(tmp_path_factory):
     project = Project(tmp_path_factory.mktemp("exports"))
-    exact = {"scorer": "exact"}
     program = [{"question": "Echo.", "answer": {"inputs": ["1"], "outputs": ["1"]}}]
     project.write("recipes/t.py", TOOL + '\nNEEDS = {"TOOL_URL": "It.", "TOOL_KEY": "Its key."}')
     project.write("recipes/u.py", TOOL)
     project.write("recipes/r.py", "def f(reply, truth):\n    return float(reply == truth)")
     recipes = {
-        "mine": project.recipe(sums(20), reward=exact),
-        "short": project.recipe(sums(4, 30), "short", max_response_tokens=300),
-        "tools": project.recipe(sums(4), "tools", toolbox="u.py:double"),
-        "served": project.recipe(sums(4), "served", toolbox="t.py:double"),
-        "judged": project.recipe(sums(4), "judged", reward={"scorer": "model"}),
-        "own": project.recipe(sums(2, 50), "own", reward={"scorer": None, "function": "r.py:f"}),
-        "graded": project.recipe(sums(4), "graded", reward={"scorer": "judge", "terms": LENGTH}),
-        "code": project.recipe(program, "code", reward={"scorer": "code"}),
+        "mine": (sums(20), {"scorer": "exact"}, {}),
+        "short": (sums(4, 30), {}, {"max_response_tokens": 300}),
+        "tools": (sums(4), {}, {"toolbox": "u.py:double"}),
+        "served": (sums(4), {}, {"toolbox": "t.py:double"}),
+        "judged": (sums(4), {"scorer": "model"}, {}),
+        "own": (sums(2, 50), {"scorer": None, "function": "r.py:f"}, {}),
+        "graded": (sums(4), {"scorer": "judge", "terms": LENGTH}, {}),
+        "code": (program, {"scorer": "code"}, {}),
     }
+    for name, (rows, reward, others) in recipes.items():
+        project.recipe(rows, name, reward={**reward, "audit": "skip"}, **others)
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(project.root)
         project.run("build", *recipes, "multiturn")
