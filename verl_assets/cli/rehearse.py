@@ -36,6 +36,7 @@ def rehearse_exports(words: Sequence[str], settings: Settings, as_json: bool, **
 def show_rehearsal(result: Rehearsal) -> None:
     if rows := [row for row in result.rows if row["prompt"] is not None]:
         _show_first(rows[0])
+        _show_functions(rows[:_SHOWN_ROWS])
         _show_scores(rows)
     if result.command:
         say("\nThe command that was rehearsed:", bold=True)
@@ -72,6 +73,19 @@ def _quote(text: str) -> None:
         say(f"  | {line}")
 
 
+def _show_functions(rows: list[dict[str, Any]]) -> None:
+    lines = [
+        (_file(row), row["row"], ", ".join(row["functions"])) for row in rows if row["functions"]
+    ]
+    if lines:
+        say("\nThe functions that the model sees in each row:", bold=True)
+        table([("file", "row", "functions"), *lines], "  ")
+
+
+def _file(row: dict[str, Any]) -> str:
+    return str(row["file"]).rpartition("/")[2]
+
+
 def _show_scores(rows: list[dict[str, Any]]) -> None:
     replies = [reply for row in rows for reply in row["replies"]]
     if not replies:
@@ -80,7 +94,7 @@ def _show_scores(rows: list[dict[str, Any]]) -> None:
     names = list(dict.fromkeys(["score", *(key for reply in replies for key in reply["values"])]))
     lines: list[Sequence[object]] = [("file", "row", "data_source", "tokens", "reply", *names)]
     for row in rows[:_SHOWN_ROWS]:
-        known = row["file"].rpartition("/")[2], row["row"], row["data_source"], row["tokens"]
+        known = _file(row), row["row"], row["data_source"], row["tokens"]
         for kind in dict.fromkeys(reply["kind"] for reply in row["replies"]):
             # A right answer is tried in each format that the reward may expect.
             tried = [reply for reply in row["replies"] if reply["kind"] == kind]

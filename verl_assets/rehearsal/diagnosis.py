@@ -141,12 +141,19 @@ class Diagnosis:
         if case.script:
             self._scores(case, [a for a in rollouts if a.get("step") == "done" and a["scored"]])
         first = rollouts[0]
+        prompt = next(iter(first.get("shown", [])), None)
+        own = case.script.functions if case.script and prompt else ()
+        if len(shown := [name for name in own if name in str(prompt)]) < len(own):
+            fault = "the prompt, as the chat template writes it, lacks some of the row's functions"
+            words = "The model cannot know what to call.", "Show `{{ verl.tools }}` in the prompt."
+            self._add("tools_not_shown", fault, case, words=words)
         row = {
             "file": case.file,
             "row": case.row.index,
             "data_source": case.row.values.get("data_source"),
             "tokens": first.get("prompt_tokens", first.get("tokens")),
-            "prompt": next(iter(first.get("shown", [])), None),
+            "prompt": prompt,
+            "functions": shown,
             "replies": [_reply(rollout) for rollout in rollouts if "reply" in rollout],
         }
         if not any((r["file"], r["row"]) == (row["file"], row["row"]) for r in self.rows):

@@ -1,7 +1,8 @@
 """What the scripted model says for a row: a right reply, if one can be written, and a wrong one."""
 
 import json
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 from verl_assets.compare.chat_template import ChatTemplate
@@ -20,6 +21,8 @@ class Script:
     right: list[str]
     """The same answer in each format that the reward may expect. One of them must win."""
     wrong: str
+    functions: Sequence[str] = ()
+    """The row's own functions, of which the model must be told."""
 
     def as_written_by(self, template: ChatTemplate | None, wants_thinking: bool) -> "Script":
         """Put thinking before each reply, in the form in which this model would write it."""
@@ -30,7 +33,7 @@ class Script:
                 reply = _THINKING + reply
             return reply.removeprefix("<think>") if opens else reply
 
-        return Script(self.answer, list(map(written, self.right)), written(self.wrong))
+        return replace(self, right=list(map(written, self.right)), wrong=written(self.wrong))
 
 
 @dataclass(frozen=True)
@@ -84,7 +87,9 @@ class Scoring:
         wrong = (
             scorer.wrong_answer(truth) if scorer.form != "any" or is_plain_answer(truth) else None
         )
-        return Script(answer, right, self.formats[0].replace("{answer}", wrong) if wrong else "")
+        wrong_reply = self.formats[0].replace("{answer}", wrong) if wrong else ""
+        functions = json.loads(truth)["functions"] if scorer.name == "tool_calls" else ()
+        return Script(answer, right, wrong_reply, functions)
 
 
 def wants_thinking(manifest: Manifest) -> bool:

@@ -285,3 +285,19 @@ def test_terms_are_shown_and_a_reply_is_judged_by_acc(run, project, capsys):
     show_rehearsal(result)
     heading = next(line for line in capsys.readouterr().out.splitlines() if "data_source" in line)
     assert {"score", "acc", "format", "length"} <= set(heading.split())
+
+
+def test_each_row_shows_its_own_functions(run, project, capsys):
+    rows = [
+        {
+            "question": f"Please {name} one.",
+            "answer": [{"name": name, "arguments": {"a": 1}}],
+            "tools": [{"name": name, "parameters": {"a": {"type": "int"}}}],
+        }
+        for name in ("double", "negate")
+    ]
+    project.build(rows, reward={"scorer": "tool_calls", "tools": "tools"})
+    show_rehearsal(result := run("mine"))
+    assert (problems(result), scores(result, "right")) == ({}, [1, 1])
+    assert [row["functions"] for row in result.rows] == [["double"], ["negate"]]
+    assert re.search(r"train.parquet +1 +negate", capsys.readouterr().out)
