@@ -4,28 +4,39 @@ import functools
 import itertools
 import re
 import tempfile
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from verl_assets.checks.audited import FileAudit
 from verl_assets.checks.guessable import flag_guessable
 from verl_assets.checks.repeats import Compared, find_repeats
 from verl_assets.checks.rows import RowCheck
-from verl_assets.compare.fingerprints import POSITION, Run, RunWriter, fingerprints
-from verl_assets.compare.token_counts import LengthLimit
+from verl_assets.checks.statements import doubt_of, prompt_faults
+from verl_assets.compare.chat_template import ChatTemplate
+from verl_assets.compare.fingerprints import (
+    INDEX,
+    POSITION,
+    RunWriter,
+    SortedHashFile,
+    fingerprints,
+    indexes,
+)
+from verl_assets.compare.token_counts import LengthLimit, load_tokenizer
 from verl_assets.engine.local import Engine, open_engine
 from verl_assets.errors import RecipeError, redact
-from verl_assets.formats.base import format_of_file
+from verl_assets.formats.kinds import format_of_file
 from verl_assets.manifest.model import REWARD
 from verl_assets.records.arrow_files import parquet_tables, plain_type
-from verl_assets.rewards import bundle
+from verl_assets.records.batch import positions_by_value
+from verl_assets.records.table import single
+from verl_assets.rewards.audit.findings import Candidate, lowest_ranked
 from verl_assets.rewards.audit.function import RewardFunction
-from verl_assets.rewards.audit.grader import NotRunError, grader_for
 from verl_assets.schema.columns import conflicts, usable_columns
 from verl_assets.schema.findings import Finding, Findings, errors_first
 from verl_assets.schema.types import scoring_of
@@ -46,16 +57,25 @@ class Options:
     tokenizer: str | None = None
     max_prompt_tokens: int = 512
 
+    def opens_thinking(self) -> bool:
+        """Whether the tokenizer's chat template writes `<think>` before each reply."""
+        if not self.tokenizer:
+            return False
+        return ChatTemplate(load_tokenizer(self.tokenizer).get_chat_template()).opens_thinking
+
     def function(self) -> RewardFunction | None:
         if self.reward:
             named = f"{self.reward}:compute_score" if self.reward.endswith(".py") else self.reward
             code = capture(absolute(named), "--reward")
+            file = Path(code.folder, f"{code.module}.py")
             return RewardFunction(
-                bundle.embedding(code, flat=False),
+                file.read_text(encoding="utf-8", errors="replace"),
                 reads_extra_info=code.may_read("extra_info", 3),
                 timeout=60,
                 trainer_python=self.trainer_python,
                 is_own=True,
+                path=str(file),
+                name=code.name,
             )
         if not self.trainer_python:
             return None
@@ -74,8 +94,9 @@ class _Inspected:
     kind: str = ""
     rows: int = 0
     schema: pa.Schema | None = None
-    runs: list[Run] = field(default_factory=list)
+    runs: list[SortedHashFile] = field(default_factory=list)
     answers_conflict: bool = False
+    has_index: bool = False
     scorers: set[str] = field(default_factory=set)
 
 
@@ -101,6 +122,9 @@ def inspect_files(files: Sequence[str], options: Options) -> list[Finding]:
     for one, other in itertools.combinations(inspected, 2):
         _compare(one, other)
     _mixed_shapes(inspected)
+    for result in (result for result in inspected if not result.has_index):
+        for finding in (finding for finding in result.findings.found.values() if finding.rows):
+            finding.fix += " The file has no usable index, so rows are counted from 0."
     return errors_first(result.findings for result in inspected)
 
 
@@ -139,19 +163,9 @@ def _inspect(
         has_own_reward=is_own_function or ships_reward,
         foreign=schema,
         folder=str(path.parent),
-        function=function if is_complete else None,
-        reply=options.reply,
         length=LengthLimit(options.tokenizer, limit) if options.tokenizer else None,
     )
     _layout(metadata, findings)
-    if function and is_own_function and (fault := _signature_fault(function)):
-        words = (
-            f"verl calls a reward function by keyword, and this one refuses that ({fault})",
-            "Every rollout fails.",
-            "Name its parameters data_source, solution_str, ground_truth and extra_info, or build "
-            "with `reward.function`, whose reward.py adapts it.",
-        )
-        findings.add(True, "reward_signature", words, count=result.rows)
     if re.search(rb'"_type": ?"(?:List|Json)"', (schema.metadata or {}).get(b"huggingface", b"")):
         words = (
             "it declares features that `datasets` 3.6 does not know, such as List",
@@ -167,22 +181,40 @@ def _inspect(
             "Their content was not checked.",
         )
         findings.add(False, "not_checked", words, count=result.rows)
-    first = 0
-    for size, found, used, prints in engine.map(
-        functools.partial(_check_table, check, readable), parquet_tables(path)
-    ):
-        findings.extend(found, first)
-        runs.add(findings.file, first, prints)
-        result.scorers |= used
-        first += size
+    audit = None
+    if function and is_complete and {"data_source", "reward_model", "prompt"} <= {*readable}:
+        audit = FileAudit(function, check.declared, options.reply, options.opens_thinking())
+        audit = audit if audit.can_run(findings, result.rows) else None
+    sample: list[Candidate] = []
+    has_index = "extra_info" in readable and _has_index(path, schema)
+    check_table = functools.partial(_check_table, check, audit, readable, has_index)
+    for checked in engine.map(check_table, _with_first_rows(parquet_tables(path))):
+        findings.extend(checked.findings)
+        runs.add(findings.file, checked.first_row, checked.prints)
+        result.scorers |= checked.scorers
+        sample = lowest_ranked([*sample, *checked.candidates])
+    if audit:
+        audit.try_sample(sample, findings, result.rows)
     flag_guessable(findings)
-    result.runs = runs.close()
+    result.runs, result.has_index = runs.close(), has_index
 
 
-def _signature_fault(function: RewardFunction) -> str:
-    with suppress(NotRunError):  # the audit says so
-        grader_for(function).require_running()
-    return grader_for(function).signature_fault
+def _has_index(path: Path, schema: pa.Schema) -> bool:
+    """Whether `extra_info.index` can name its rows. Some scripts give every row the same one."""
+    info = schema.field("extra_info").type
+    if "index" not in getattr(info, "names", ()) or not pa.types.is_integer(info["index"].type):
+        return False
+    with pq.ParquetFile(path) as file:
+        stated = pc.struct_field(file.read(["extra_info.index"])["extra_info"], ["index"])
+    bounds = pc.min_max(stated).as_py()
+    return not stated.null_count and (len(stated) == 1 or bounds["min"] != bounds["max"])
+
+
+def _with_first_rows(tables: Iterable[pa.Table]) -> Iterator[tuple[int, pa.Table]]:
+    first = 0
+    for table in tables:
+        yield first, table
+        first += len(table)
 
 
 def _has_parts(kind: pa.DataType) -> bool:
@@ -190,23 +222,61 @@ def _has_parts(kind: pa.DataType) -> bool:
     return "content" in getattr(item, "names", ()) and item["content"].type != pa.string()  # type: ignore[index]
 
 
+@dataclass
+class _CheckedTable:
+    first_row: int
+    findings: Findings
+    """By each row's index, or where it has none by its position in the file."""
+    scorers: set[str]
+    prints: np.ndarray | None
+    candidates: list[Candidate]
+
+
 def _check_table(
-    check: RowCheck, columns: list[str], table: pa.Table
-) -> tuple[int, Findings, set[str], np.ndarray | None]:
+    check: RowCheck,
+    audit: FileAudit | None,
+    columns: list[str],
+    has_index: bool,
+    placed: tuple[int, pa.Table],
+) -> _CheckedTable:
+    first_row, table = placed
     size, invalid = len(table), invalid_rows(table)
     rows = np.setdiff1d(np.arange(size), invalid)
     table = table.select(columns)
     table = table.cast(pa.schema([(f.name, plain_type(f.type)) for f in table.schema]))
+    numbers = indexes(table) if has_index else first_row + np.arange(size)
     table = table.take(rows) if invalid and columns else table
     has_prompt = not {"prompt", "messages"}.isdisjoint(columns)
-    (findings, used), prints = check(table), fingerprints(table) if has_prompt else None
-    if invalid:
-        findings.renumber(rows)
-        if prints is not None:
-            prints[POSITION] = rows
-        words = "some text is not valid UTF-8", "verl raises.", "Write the text again as UTF-8."
-        findings.add(True, "invalid_text", words, invalid)
-    return size, findings, used, prints
+    (findings, used, sound), prints = check(table), fingerprints(table) if has_prompt else None
+    findings.renumber(numbers[rows])
+    if prints is not None:
+        prints[POSITION], prints[INDEX] = rows, numbers[rows]
+    words = "some text is not valid UTF-8", "verl raises.", "Write the text again as UTF-8."
+    findings.add(True, "invalid_text", words, numbers[invalid].tolist())
+    if {"data_source", "reward_model", "prompt"} <= {*columns} and len(sound):
+        _read_prompts(
+            check,
+            table.take(sound) if len(sound) < len(table) else table,
+            numbers[rows[sound]],
+            findings,
+        )
+    candidates = []
+    if audit and len(sound):
+        candidates = audit.screen(table.take(sound), numbers[rows[sound]], findings)
+    return _CheckedTable(first_row, findings, used, prints, candidates)
+
+
+def _read_prompts(
+    check: RowCheck, table: pa.Table, numbers: np.ndarray, findings: Findings
+) -> None:
+    for source, here in positions_by_value(single(table["data_source"])).items():
+        if (scorer := check.scorer_for(source)) and scorer.runs_code:
+            rows = table.take(here)
+            truths = single(rows["reward_model"]).field("ground_truth")
+            for at, fault in prompt_faults(scorer, truths, single(rows["prompt"])):
+                # A checker makes such a row gradable, and the file does not say if there is one.
+                if not (fault.rejects and check.has_own_reward):
+                    findings.add(False, fault.code, doubt_of(fault)[1:], [int(numbers[here[at]])])
 
 
 def _layout(metadata: pq.FileMetaData, findings: Findings) -> None:

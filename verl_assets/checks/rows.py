@@ -10,17 +10,15 @@ from verl_assets.checks.guessable import count_answers
 from verl_assets.checks.warning_rules import GROUND_TRUTH, doubts
 from verl_assets.compare.token_counts import IMAGES_NOTE, LengthLimit
 from verl_assets.formats.base import Format
-from verl_assets.formats.media.base import media_kinds
+from verl_assets.formats.kinds import media_kinds
 from verl_assets.records.batch import positions_by_value
 from verl_assets.records.table import single
-from verl_assets.records.values import from_json, shorten, to_json
-from verl_assets.rewards.audit.function import RewardFunction
-from verl_assets.rewards.audit.rows import Audit
-from verl_assets.rewards.audit.trial import doubt_for
+from verl_assets.records.values import shorten, to_json
+from verl_assets.rewards.audit.findings import add_doubts
 from verl_assets.schema.findings import Findings
 from verl_assets.schema.rules import is_ruled
-from verl_assets.schema.schemas import Schema, table_schema, violations
-from verl_assets.scorers import routed_scorer, scorers
+from verl_assets.schema.schemas import Schema, violations
+from verl_assets.scorers import routed_scorer
 from verl_assets.scorers.base import Scorer
 
 DOUBTS = "audit_warnings"
@@ -36,9 +34,6 @@ class RowCheck:
     """Whether a reward.py takes the place of verl's scorers."""
     foreign: pa.Schema | None = None
     """That of a file which was not made just now, and so may have other types or broken media."""
-    function: RewardFunction | None = None
-    """To audit the rows with."""
-    reply: str | None = None
     length: LengthLimit | None = None
     folder: str = ""
     """Where that file is."""
@@ -58,12 +53,12 @@ class RowCheck:
                 rules += kind.file_rules(self.foreign, self.folder)
             columns = {}
         about = "Every exported row has the columns, types and values that verl needs."
-        return table_schema("verl_schema", about, columns, rules)
+        return Schema("verl_schema", about, columns, rules)
 
     def __call__(
         self, table: pa.Table, doubts: pa.Array | None = None
-    ) -> tuple[Findings, set[str]]:
-        """The findings, by position in the table, and the scorers that verl would use."""
+    ) -> tuple[Findings, set[str], np.ndarray]:
+        """Findings by position, the scorers that verl would use, and the rows with no error."""
         findings, sound = Findings(), np.ones(len(table), bool)
         names = set(table.column_names)
         for violation in violations(self.schema, table) if names else ():
@@ -74,13 +69,11 @@ class RowCheck:
             )
             sound[at] &= not rule.fatal
         rows, findings.answers = np.flatnonzero(sound), count_answers(table)
-        _add_doubts(findings, doubts, np.arange(len(table)))
+        add_doubts(findings, doubts, np.arange(len(table)))
         used = self._routing(table, findings) if {"data_source", "reward_model"} <= names else set()
-        if self.function and {"data_source", "reward_model"} <= names:
-            self._audit(table.filter(sound), rows, findings)
         if self.length and (name := next((n for n in ("messages", "prompt") if n in names), None)):
             self._length(self.length, table.filter(sound), name, rows, findings)
-        return findings, used
+        return findings, used, rows
 
     def _routing(self, table: pa.Table, findings: Findings) -> set[str]:
         used: set[str] = set()
@@ -103,23 +96,6 @@ class RowCheck:
             findings.add(False, "unknown_data_source", words, rows[is_by_rule[rows]].tolist())
         return used
 
-    def _audit(self, table: pa.Table, rows: np.ndarray, findings: Findings) -> None:
-        for source, here in positions_by_value(single(table["data_source"])).items():
-            numbers, routed = rows[here], routed_scorer(source)
-            scorer = self.declared or routed or scorers()["external"]
-            is_routed = scorer is routed or not (self.function and self.function.is_verls)
-            audit = Audit(self.function if is_routed else None, scorer, self.reply)
-            result = audit.run(table.take(here))
-            _add_doubts(findings, result.doubts, numbers)
-            for at, error in result.problems.items():
-                _, fault, effect, fix = doubt_for(error)
-                words = fault, effect, f"{fix} --reply gives the function's reply format."
-                findings.add(True, error.reason, words, [int(numbers[at])], example=error.detail)
-            if skipped := result.counts["not_audited"] + result.counts["not_run"]:
-                why = result.note or "No right reply can be written."
-                words = "some rows were not audited", why, "Their rewards are untested."
-                findings.add(False, "not_audited", words, count=skipped)
-
     def _length(
         self, limit: LengthLimit, table: pa.Table, name: str, rows: np.ndarray, findings: Findings
     ) -> None:
@@ -136,13 +112,6 @@ class RowCheck:
         if "images" in table.column_names:
             words = "prompt lengths are too low", IMAGES_NOTE, "Leave room for the images."
             findings.add(False, "image_tokens", words, count=len(table))
-
-
-def _add_doubts(findings: Findings, doubts: pa.Array | None, rows: np.ndarray) -> None:
-    for text, here in ({} if doubts is None else positions_by_value(doubts)).items():
-        named = rows[here].tolist()
-        for code, fault, effect, fix in from_json(text):
-            findings.add(False, code, (fault, effect, fix), named)
 
 
 def _example(table: pa.Table, position: int, code: str) -> str:

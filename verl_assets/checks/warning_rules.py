@@ -1,6 +1,7 @@
 """What is likely wrong in a file of any kind. Such a row is named in a warning, and kept."""
 
 import re
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,10 @@ GROUND_TRUTH = "reward_model.ground_truth"
 # What an unescaped string makes of \a, \b, \v, \f, \text, \times, \theta, \right and \rho.
 _SWALLOWED = r"[\x07\x08\x0b\x0c]|\t(?:ext[{a-z]|imes\b|heta\b)|\r(?:ight|ho\b)"
 _SPECIAL_TOKEN = r"<[|\x{ff5c}][\w\x{2581}]+[|\x{ff5c}]>|\[/?INST\]|<<SYS>>|<(?:start|end)_of_turn>"
+_PICTURE_LINK = (
+    r"!\[[^\]\n]*\]\([^)\n]*(?:\.(?i:png|jpe?g|gif|svg|webp|bmp|tiff?)|://)[^)\n]*\)"
+    r"|<img\s[^>]*src\s*=|\[img\b[^\]]*\]\S+\[/img\]|\\includegraphics\b"
+)
 
 
 def _truths(table: pa.Table) -> pa.Array:
@@ -25,14 +30,14 @@ def _truths(table: pa.Table) -> pa.Array:
     )
 
 
-def _matching(texts: pa.Array, pattern: str, marks: str) -> pa.Array:
-    """A text can match only if it holds one of the characters in `marks`."""
+def _matching(texts: pa.Array, pattern: str, marks: Iterable[str]) -> pa.Array:
+    """A text can match only if it holds one of `marks`."""
     if not may_hold(texts, *marks):
         return pa.repeat(False, len(texts))
     return pc.match_substring_regex(texts, pattern)
 
 
-def _in_prompt(table: pa.Table, pattern: str, marks: str) -> pa.Array:
+def _in_prompt(table: pa.Table, pattern: str, marks: Iterable[str]) -> pa.Array:
     name = "messages" if "messages" in table.column_names else "prompt"
     if name not in table.column_names:
         return pa.repeat(False, len(table))
@@ -45,6 +50,13 @@ def _in_prompt(table: pa.Table, pattern: str, marks: str) -> pa.Array:
 def _has_damaged_text(table: pa.Table) -> pa.Array:
     search = _SWALLOWED, "\a\b\t\v\f\r"
     return pc.or_kleene(_matching(_truths(table), *search), _in_prompt(table, *search))
+
+
+def _links_to_absent_picture(table: pa.Table) -> pa.Array:
+    links = _in_prompt(table, _PICTURE_LINK, ("![", "<img", "[img", "\\includegraphics"))
+    if "images" not in table.column_names or not links.true_count:
+        return links
+    return pc.and_(links, pa.array(lengths(single(table["images"])) == 0))
 
 
 def _gives_answer_away(table: pa.Table) -> pa.Array:
@@ -83,6 +95,15 @@ def doubts() -> list[Rule]:
             "Give the messages without the template; verl applies it.",
             lambda table: _in_prompt(table, _SPECIAL_TOKEN, "<["),
             "The model sees turns within a turn.",
+            fatal=False,
+            rejects=False,
+        ),
+        Rule(
+            "missing_media",
+            "the prompt links to a picture, and the row has no image",
+            "Give the picture with `images`, or drop such rows with `source.where`.",
+            _links_to_absent_picture,
+            "The model is asked about a figure that it cannot see.",
             fatal=False,
             rejects=False,
         ),

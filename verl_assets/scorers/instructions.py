@@ -33,7 +33,7 @@ def grade(attempt: Attempt, *, partial: bool = False) -> float:
     if not 0 < len(reply) <= _MAX_CHARACTERS:
         return 0.0
     constraints = zip(truth[_IDS], truth["kwargs"], strict=True)
-    followed = [CONSTRAINTS[name](reply, **arguments) for name, arguments in constraints]
+    followed = [CONSTRAINTS[name](reply, **arguments or {}) for name, arguments in constraints]
     if partial or truth.get(_MODE) == "fraction":
         return sum(followed) / len(followed)
     return float(all(followed))
@@ -98,7 +98,7 @@ class Instructions(Scorer):
 
 def _tidied(arguments: Any) -> Any:
     """A table pads each constraint's arguments with nulls, which also makes its integers floats."""
-    arguments = structure(arguments) or {}
+    arguments = structure(arguments)
     if not isinstance(arguments, dict):
         return arguments
     return {name: _plain(name, value) for name, value in arguments.items() if value is not None}
@@ -114,7 +114,7 @@ def _plain(name: str, value: Any) -> Any:
 def _fault(name: str, arguments: Any) -> str | None:
     if name not in CONSTRAINTS:
         return f"has the unknown constraint {name}"
-    signature = inspect.signature(CONSTRAINTS[name])
+    signature, arguments = inspect.signature(CONSTRAINTS[name]), arguments or {}
     try:
         signature.bind("", **arguments)
     except TypeError:

@@ -39,7 +39,7 @@ def build_with(project, code, rows=None, status=0, max_rejected=1, **reward):
 
 
 def test_a_faulty_function_loses_exactly_the_faulty_rows(project):
-    build_with(project, FAULTY, sums(12), timeout=2)
+    build_with(project, FAULTY, sums(12), timeout=1)
     assert project.indexes() == [0, 10, 11]
     assert project.reasons() == {
         1: "won_by_empty_reply",
@@ -52,7 +52,7 @@ def test_a_faulty_function_loses_exactly_the_faulty_rows(project):
         8: "cannot_be_won",
         9: "won_by_wrong_reply",
     }
-    assert project.manifest()["audit"]["rows"] == {"passed": 3, "failed": 9}
+    assert project.manifest()["audit"]["rows"] == {"echo_only": 3, "failed": 9}
 
 
 def test_audit_failures_count_towards_max_rejected(project):
@@ -84,6 +84,7 @@ def test_equal_inputs_are_scored_once(project):
     project.build(sums(2) * 150, reward=reward)
     calls = log.read_text()
     log.unlink()
+    (project.root / ".verl-assets").rename("old")
     project.build(sums(2) * 1500, reward=reward)
     assert log.read_text() == calls
 
@@ -93,13 +94,20 @@ def test_equal_inputs_are_scored_once(project):
     [
         ({"scorer": "model"}, "not_audited", "No right reply"),
         ({"scorer": "external"}, "not_audited", "No right reply"),
-        ({"function": "rewards.py:score"}, "not_run", "it needs 'absent_library'"),
     ],
 )
 def test_an_audit_that_cannot_run_says_so_and_never_passes(project, reward, outcome, words):
-    project.write("recipes/rewards.py", "import absent_library")
     assert words in project.build(sums(3), reward=reward)
     assert project.manifest()["audit"]["rows"] == {outcome: 3}
+
+
+@pytest.mark.parametrize("mode", ["enforce", "report"])
+def test_a_reward_that_could_not_be_run_is_red_unless_the_audit_is_off(project, mode):
+    code = "def score(reply, truth):\n    import absent_library"
+    output = build_with(project, code, audit=mode, status=1)
+    assert "it needs 'absent_library'" in output
+    assert "`reward.audit: skip`" in output
+    assert not project.export().exists()
 
 
 @pytest.mark.parametrize(
@@ -112,12 +120,14 @@ def test_an_audit_that_cannot_run_says_so_and_never_passes(project, reward, outc
     ],
 )
 def test_a_function_that_cannot_work_stops_the_build(project, code, status, words):
-    assert words in build_with(project, code, sums(100), status=status)
+    assert words in build_with(project, code, sums(25), status=status)
 
 
 def test_a_trainer_without_verl_is_an_error(project, monkeypatch):
     venv.create("bare", symlinks=True)
     monkeypatch.setenv("VERL_ASSETS_TRAINER_PYTHON", "bare/bin/python")
-    assert "No module named 'verl'" in project.build(sums(1), status=2)
+    assert "No module named 'verl'" in project.build(
+        sums(1), reward={"implementation": "verl"}, status=2
+    )
     monkeypatch.setenv("VERL_ASSETS_TRAINER_PYTHON", "no/such/python")
     assert "is not a program" in project.build(sums(1), status=2)

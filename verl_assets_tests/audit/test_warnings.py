@@ -37,7 +37,6 @@ def test_a_prompt_that_asks_for_another_format(project):
     ("answer", "fix"),
     [
         ("025", "math_verify"),
-        ("<answer>B</answer>", "reward.extract"),
         ('["2", "5"]', "search_qa"),
         ('{"a": 1}', "reward.function"),
         ("def check(f):\n    assert f(1) == 2", "python_tests"),
@@ -54,7 +53,7 @@ def test_an_answer_that_no_model_would_write(project, answer, fix):
 def test_a_scorer_that_compares_by_value_mends_it(project):
     project.build(asking("025", "1200"))
     assert project.findings() == {}
-    assert project.manifest()["audit"]["evidence"] == {"echo": 1, "respelled": 1}
+    assert project.manifest()["audit"]["evidence"] == {"respelled": 2}
 
 
 @pytest.mark.parametrize(
@@ -62,6 +61,10 @@ def test_a_scorer_that_compares_by_value_mends_it(project):
     [
         ("reply.lstrip('-') == truth", "near miss"),
         ("truth in reply.split()", "hedge"),
+        ("reply.split()[-1:] == [truth]", "hedge"),
+        ("reply.removesuffix(' million') == truth", "near miss"),
+        ("reply == truth or reply == ':'", "constant reply"),
+        ("reply == truth or 'met' in reply", "constant reply"),
         ("reply == truth or reply.endswith('?')", "prompt"),
         ("{'score': 1, 'acc': 1} if reply == truth else {'score': 0}", "same keys"),
     ],

@@ -93,4 +93,4 @@ def test_only_a_named_reward_file_is_run(project):
     assert "The reward audit was not run" in project.run("check", file)
     assert not ran.exists()
     findings = check(project, file, "--reward", project.export() / "reward.py", status=1)
-    assert rows_by_code(findings) == {"reward_signature": [], "won_by_empty_reply": [1]}
+    assert rows_by_code(findings) == {"reward_signature": []}

@@ -7,14 +7,14 @@ import pyarrow as pa
 
 from verl_assets.checks import repeats
 from verl_assets.checks.rows import RowCheck
-from verl_assets.formats.base import formats
+from verl_assets.formats.kinds import formats
 from verl_assets.rehearsal import problems
-from verl_assets.rewards.audit.trial import FAILURES
+from verl_assets.rewards.audit.faults import FAILURES
 from verl_assets_tests.places import PROJECT
 
 CODE = r"[a-z]+(?:_[a-z]+)*"
 # By the name of a call, the place of the code among its arguments.
-PLACES = {"Rule": 0, "_doubt": 0, "add": 1}
+PLACES = {"Rule": 0, "Doubt": 0, "PromptFault": 0, "add": 1}
 
 
 def listed(page, heading):
@@ -33,8 +33,12 @@ def written_in(*folders):
 
 def test_the_codes_of_findings():
     schemas = [RowCheck(each, foreign=pa.schema([])).schema for each in formats().values()]
-    codes = {check.name for schema in schemas for check in schema.checks}
-    codes |= {*written_in("checks", "formats", "rewards/audit"), *FAILURES, *repeats._WORDS}
+    codes = {rule.code for schema in schemas for rule in schema.rules}
+    codes |= {
+        *written_in("checks", "formats", "rewards/audit", "scorers", "schema"),
+        *FAILURES,
+        *repeats._WORDS,
+    }
     codes |= {"prompt_too_long", "chat_template_error"}  # a tokenizer's reasons, passed on
     codes -= {"too_many_rejected", "unaccounted", "empty_split"}  # rules for a build's counts
     assert listed("check.md", "Findings") == codes

@@ -14,7 +14,7 @@ class Marker(NamedTuple):
     pattern: str
     form: str
     scorer: str
-    """One that reads it."""
+    """A scorer that finds an answer so marked."""
 
 
 MARKERS = (
@@ -45,5 +45,5 @@ def markers_of(bits: int) -> list[Marker]:
     return [marker for bit, marker in enumerate(MARKERS) if bits >> bit & 1]
 
 
-def names_no_format(prompts: pa.Array) -> bool:
-    return not may_hold(items(prompts, "content"), *(marker.text for marker in MARKERS))
+def names_a_format(prompts: pa.Array) -> bool:
+    return may_hold(items(prompts, "content"), *(marker.text for marker in MARKERS))

@@ -1,43 +1,39 @@
-"""Scoring replies in a child process, which is replaced whenever it hangs or dies."""
+"""Scoring replies with a reward function, in child processes that are replaced when they fail."""
 
 import copy
-import itertools
-import json
 import os
-import select
-import signal
-import subprocess
 import tempfile
 import threading
-from collections import deque
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from verl_assets.errors import DataError, RecipeError, RowError
 from verl_assets.records.values import from_json, to_json
-from verl_assets.rewards.audit.function import TRAINER_VARIABLE, RewardFunction
+from verl_assets.rewards.audit.cache import AuditCache
+from verl_assets.rewards.audit.function import RewardFunction
+from verl_assets.rewards.audit.process import (
+    ConnectsError,
+    Grade,
+    LostError,
+    NotRunError,
+    RewardProcess,
+    Scores,
+)
 
-START_SECONDS = 300
-_MAX_LOSSES_IN_A_ROW = 20
+__all__ = ["Case", "Grader", "NotRunError", "Scores", "grader_for", "graders"]
 
 Case = dict[str, Any]
 """`data_source`, `ground_truth`, `extra_info`, and the `replies` to score."""
 
-
-class Scores(list[float]):
-    """One for each reply."""
-
-    shapes: frozenset[str] = frozenset()
-    """What the results were: `number`, `tuple`, `nested`, or a dict's keys as `{acc, score}`."""
-
-
-Grade = Scores | RowError
-
-
-class NotRunError(Exception):
-    """The function cannot run here. That is no fault of the data, and no pass either."""
+_CORES = min(os.cpu_count() or 1, 8)
+_CALLS_AT_ONCE = {"quick": 1, "slow": max(_CORES, 2), "paid": 8}
+_CASES_PER_REQUEST = 256
+_MAX_LOSSES_IN_A_ROW = 20
+_SLOW_SECONDS = 0.12
+_NO_CACHE = AuditCache()
 
 
 class GaveUpError(DataError):
@@ -45,181 +41,191 @@ class GaveUpError(DataError):
 
 
 class Grader:
+    """A quick reward runs in a process for each core. Any other runs in the threads of one."""
+
     def __init__(self, function: RewardFunction) -> None:
         self.function = function
         self.signature_fault = ""
-        """Why verl could not call the user's function without the reward.py around it."""
-        self.wears_out = False
+        """Why verl could not call the function. It is known once that has been loaded."""
+        self.exits_after_many_calls = False
         """Whether its process has ended on a reply that a new process then scored."""
-        self._files = itertools.count()
-        self.turn = threading.RLock()
+        self.remembered: dict[Any, Any] = {}
+        """For what callers make of its scores, so that equal rows are judged once."""
+        self.remembering = threading.RLock()
+        # Held while a costly reward is called, so that its own limits hold for the whole build.
+        self._turn = threading.Lock()
         self._scratch = tempfile.TemporaryDirectory(prefix="verl-assets-")
-        self._folder = Path(self._scratch.name)
-        self._child: subprocess.Popen[bytes] | None = None
-        self._lines: deque[bytes] = deque()
-        self._partial = b""
+        self._path = function.write(Path(self._scratch.name))
+        self._slots = threading.Semaphore(_CORES)
+        self._idle: list[RewardProcess] = []
+        self._running: set[RewardProcess] = set()
         # Raised as copies: a traceback that grew each time would keep every batch alive.
         self._refusal: Exception | None = None
-        self.remembered: dict[int, Any] = {}
-        """For what callers make of its scores, so that equal rows are scored once."""
 
     def require_running(self) -> None:
         """Raises NotRunError if the function cannot run here."""
-        with self.turn:
-            self._start()
+        with self._process():
+            pass
 
-    def grade(self, cases: list[Case]) -> list[Grade]:
+    def measure_cost(self, case: Case) -> str:
+        """`paid` if scoring the case needs the network, which it is denied; else by its pace."""
+        line, warm_up = (to_json({**case, "replies": r}).encode() for r in (case["replies"], ["0"]))
+        try:
+            with self._process() as process:
+                list(process.grades([warm_up], offline=True))
+                start = process.clock.read()
+                list(process.grades([line], offline=True))
+                seconds = process.clock.read() - start
+        except ConnectsError:
+            return "paid"
+        except LostError:  # the row's own trial will tell why
+            return "quick"
+        return "slow" if seconds > _SLOW_SECONDS * len(case["replies"]) else "quick"
+
+    def grade(
+        self,
+        cases: list[Case],
+        cache: AuditCache = _NO_CACHE,
+        cost: str = "",
+        *,
+        offline: bool = False,
+    ) -> list[Grade]:
+        """A RowError is the case's own fault. What could not be scored raises OutageError.
+
+        With `offline`, a user's function that reaches for the network raises ConnectsError.
+        """
         lines = [to_json(case).encode() for case in cases]
-        with self.turn:
-            return self._run(lines)
+        threads = _CALLS_AT_ONCE[cost or self.function.cost]
+        keys = {line: _key(line, offline) for line in lines}
+        stored = cache.get(keys.values())
+        grades: dict[bytes, Grade] = {x: Scores(*stored[k]) for x, k in keys.items() if k in stored}
+        new = [line for line in keys if line not in grades]
 
-    def _run(self, lines: list[bytes]) -> list[Grade]:
-        if self._refusal:
-            raise copy.copy(self._refusal)
-        path, offset, asked = self._write(lines), 0, None
-        grades: list[Grade] = []
+        def run(start: int) -> None:
+            some = new[start : start + _CASES_PER_REQUEST]
+            try:
+                self._grade_into(grades, some, threads, offline)
+            finally:
+                found = {keys[line]: grades.get(line) for line in some}
+                scored = {key: each for key, each in found.items() if isinstance(each, Scores)}
+                cache.put({key: [[*s], s.accs, s.is_uneven] for key, s in scored.items()})
+
+        starts = range(0, len(new), _CASES_PER_REQUEST)
+        if threads == 1 and len(starts) > 1:
+            pool = ThreadPoolExecutor(_CORES)
+            try:
+                list(pool.map(run, starts))
+            finally:
+                pool.shutdown(wait=False, cancel_futures=True)
+        else:
+            list(map(run, starts))
+        return [grades[line] for line in lines]
+
+    def recall(self, case: Case, cache: AuditCache) -> Scores | None:
+        """What `grade` gave before for a reward that is not quick, without calling it."""
+        stored = cache.get([_key(to_json(case).encode(), False)])
+        return next((Scores(*each) for each in stored.values()), None)
+
+    def _grade_into(
+        self, grades: dict[bytes, Grade], lines: list[bytes], threads: int, offline: bool
+    ) -> None:
+        """A case is blamed only for what it does when no other is under way."""
+        if threads > 1:
+            with self._turn, suppress(LostError), self._process() as process:
+                for at, grade in process.grades(lines, threads, offline=offline):
+                    grades.update({lines[at]: grade} if isinstance(grade, Scores) else {})
         losses = 0
-        for line in lines:
-            if self._child is None or self._child is not asked:
-                asked = self._ask(path, offset)
-            grade = self._next_grade(asked)
-            if self._child is None and _has_exited(grade):
-                grade = self._reply_by_reply(from_json(line.decode()))
-            grades.append(grade)
-            offset += len(line) + 1
-            losses = losses + 1 if self._child is None else 0
-            if losses == _MAX_LOSSES_IN_A_ROW and isinstance(grade, RowError):
-                self._refusal = GaveUpError(f"On {losses} rows in a row, {grade.detail}.")
-        path.unlink(missing_ok=True)
-        return grades
+        while pending := [line for line in lines if line not in grades]:
+            try:
+                with self._process() as process:
+                    for at, grade in process.grades(pending, offline=offline):
+                        grades[pending[at]], losses = grade, 0
+            except LostError as lost:
+                line = next(line for line in pending if line not in grades)
+                grades[line] = self._reply_by_reply(from_json(line.decode()), offline)
+                is_scored = isinstance(grades[line], Scores)
+                self.exits_after_many_calls |= is_scored and not lost.was_killed
+                losses = 0 if is_scored else losses + 1
+                if losses == _MAX_LOSSES_IN_A_ROW:
+                    raise GaveUpError(f"On {losses} rows in a row, {lost.error.detail}.") from None
 
-    def _reply_by_reply(self, case: Case) -> Grade:
-        """An exit is a case's own fault only if it also happens on a process's first call."""
-        scores = Scores()
+    def _reply_by_reply(self, case: Case, offline: bool) -> Grade:
+        """The second try of a case during which a process was lost."""
+        scores = Scores([], [], False)
         for reply in case["replies"]:
-            path = self._write([to_json({**case, "replies": [reply]}).encode()])
-            is_fresh = self._child is None
-            grade = self._next_grade(self._ask(path, 0))
-            if _has_exited(grade) and not is_fresh:
-                grade = self._next_grade(self._ask(path, 0))
-            path.unlink()
+            grade = self._grade_alone(to_json({**case, "replies": [reply]}).encode(), offline)
             if isinstance(grade, RowError):
                 return grade
             scores.extend(grade)
-            scores.shapes |= grade.shapes
-        self.wears_out = True
+            scores.accs += grade.accs
         return scores
 
-    def _write(self, lines: list[bytes]) -> Path:
-        """A new file each time, since the child may not yet have closed the last."""
-        path = self._folder / f"cases-{next(self._files)}.jsonl"
-        path.write_bytes(b"\n".join(lines))
-        return path
-
-    def _ask(self, path: Path, offset: int) -> Any:
-        child = self._start()
-        with suppress(BrokenPipeError):
-            child.stdin.write(f"{json.dumps([str(path), offset])}\n".encode())
-        return child
-
-    def _next_grade(self, child: Any) -> Grade:
-        try:
-            answer = self._answer(child, self.function.timeout)
-        except RowError as error:
-            self._stop()
-            return copy.copy(error)
-        if "scores" in answer:
-            scores = Scores(answer["scores"])
-            scores.shapes = frozenset(answer["shapes"])
-            return scores
-        if answer.get("missing") and not self.function.trainer_python:
-            self._stop()  # some of verl's scorers import their libraries when first called
-            raise _not_installed(answer["missing"])
-        return RowError(answer["reason"], answer["detail"])
-
-    def _answer(self, child: Any, seconds: float) -> dict[str, Any]:
-        while not self._lines:
-            if not select.select([child.stdout], [], [], seconds)[0]:
-                detail = f"the reward function took over {seconds:g} s (see `reward.timeout`)"
-                raise RowError("reward_timeout", detail)
-            if not (data := child.stdout.read(1 << 16)):
-                raise RowError("reward_exited", "the reward function ended its process")
-            *whole, self._partial = (self._partial + data).split(b"\n")
-            self._lines.extend(filter(None, whole))
-        return dict(json.loads(self._lines.popleft()))
-
-    def _start(self) -> Any:
-        if self._child is None and self._refusal is None:
+    def _grade_alone(self, line: bytes, offline: bool) -> Grade:
+        """An exit is a reply's own fault only if it also happens on a process's first call."""
+        for is_new in (False, True):
             try:
-                self._launch()
-            except (NotRunError, DataError, RecipeError) as error:
-                self._refusal = copy.copy(error)
-        if self._refusal:
-            self._stop()
-            raise copy.copy(self._refusal)
-        return self._child
+                with self._process(is_new=is_new) as process:
+                    [(_, grade)] = process.grades([line], offline=offline)
+                    return grade
+            except LostError as lost:
+                error = RowError(*lost.error.args)
+                if error.reason == "reward_timeout":
+                    break
+        return error
 
-    def _launch(self) -> None:
-        function = self.function
-        (self._folder / "reward.py").write_text(function.source, encoding="utf-8")
-        worker = Path(__file__).with_name("worker.py").read_text(encoding="utf-8")
-        self._lines, self._partial = deque(), b""
-        self._child = subprocess.Popen(
-            [function.python, "-c", worker, json.dumps([function.timeout, function.is_verls])],
-            bufsize=0,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-            cwd=self._folder,
-            start_new_session=True,
-        )
+    @contextmanager
+    def _process(self, *, is_new: bool = False) -> Iterator[RewardProcess]:
+        """One that no other thread is using. It is ended if its use ends in an exception."""
+        with self._slots:
+            self._raise_if_refused()
+            process = None
+            with suppress(IndexError):
+                process = None if is_new else self._idle.pop()
+            process = process or self._started()
+            try:
+                yield process
+            except BaseException:
+                self._end(process)
+                self._raise_if_refused()
+                raise
+            self._idle.append(process)
+
+    def _started(self) -> RewardProcess:
+        process = RewardProcess(self.function, self._path, Path(self._scratch.name))
+        self._running.add(process)
         try:
-            answer = self._answer(self._child, START_SECONDS)
-        except RowError as error:
-            raise DataError(f"Under {function.python}, while loading, {error.detail}.") from None
-        if answer.get("missing") and not function.trainer_python:
-            raise _not_installed(answer["missing"])
-        if "failed" in answer:
-            raise RecipeError(
-                f"The reward function does not load under {function.python}: {answer['failed']}"
-            )
-        self.signature_fault = answer["signature"]
+            self._raise_if_refused()
+            self.signature_fault = process.wait_until_loaded()
+        except (NotRunError, DataError, RecipeError) as error:
+            self._end(process)
+            self._refusal = self._refusal or copy.copy(error)
+            raise
+        return process
 
-    def _stop(self) -> None:
-        child, self._child = self._child, None
-        if child:
-            _kill(child)
-            child.communicate()
+    def _end(self, process: RewardProcess) -> None:
+        self._running.discard(process)
+        process.close()
+
+    def _raise_if_refused(self) -> None:
+        if self._refusal:
+            raise copy.copy(self._refusal) from None
 
     def close(self) -> None:
-        """May be called while another thread is grading, which then raises."""
+        """May be called while other threads are grading, which then raise."""
         self._refusal = DataError("The build was stopped.")
-        if child := self._child:
-            _kill(child)
-        with self.turn:
-            self._stop()
-            self._scratch.cleanup()
+        for process in list(self._running):
+            process.kill()
+        for _ in range(_CORES):
+            self._slots.acquire()
+        for process in list(self._running):
+            self._end(process)
+        self._slots.release(_CORES)
+        self._scratch.cleanup()
 
 
-def _not_installed(module: str) -> NotRunError:
-    if module == "verl":
-        return NotRunError(
-            "verl's own scorers were not run: install them here with `pip install --no-deps "
-            f"verl`, or set {TRAINER_VARIABLE}."
-        )
-    return NotRunError(
-        f"The reward function was not run: it needs '{module}'. "
-        f"Install that here, or set {TRAINER_VARIABLE}."
-    )
-
-
-def _has_exited(grade: Grade) -> bool:
-    return isinstance(grade, RowError) and grade.reason == "reward_exited"
-
-
-def _kill(child: "subprocess.Popen[bytes]") -> None:
-    with suppress(ProcessLookupError, PermissionError):
-        os.killpg(child.pid, signal.SIGKILL)
+def _key(line: bytes, offline: bool) -> bytes:
+    """What was answered with the network must not stand in for an answer without it."""
+    return b"%d%s" % (offline, line)
 
 
 _GRADERS: dict[RewardFunction, Grader] = {}

@@ -1,4 +1,4 @@
-"""The answers that the audit tries: as a model would spell them, and as one would cheat."""
+"""The answers that the audit tries, as a model would spell them."""
 
 import re
 from typing import Any, NamedTuple
@@ -22,7 +22,11 @@ _CODE = re.compile(
     r"^\s*(?:def \w+\(|class \w+[(:]|assert |import \w|#include|function \w+\()", re.M
 )
 _WORD = re.compile(r"(?<![\\\w])[^\W\d_]{2,}")
-_UNBOUNDED = re.compile(r"[<>≤≥≠∞]|\\(?:infty|[gln]eq?|mathbb)(?![A-Za-z])")
+_SCALES = {
+    "\\%": re.compile(r"(?i)[%\uff05]|per ?cent|probab|chance|rate|百分"),
+    " million": re.compile(r"(?i)million|百万"),
+}
+"""Each with what a question says that would make it a right way to write the answer."""
 _ESSAY_WORDS = 15
 
 
@@ -85,7 +89,7 @@ def unnatural(answer: str) -> Unnatural | None:
 
 def respellings(answer: str) -> list[str]:
     """The same value in other words. A scorer that compares text need not pay these."""
-    if _INTEGER.fullmatch(answer):
+    if answer == "0" or _INTEGER.fullmatch(answer):
         found = [f"{int(answer):,}", f"{answer}.0"]
     elif re.fullmatch("[A-Z]", answer):
         found = [f"({answer})"]
@@ -96,23 +100,13 @@ def respellings(answer: str) -> list[str]:
     return [text for text in found if text != answer]
 
 
-def near_misses(answer: str) -> list[str]:
+def near_misses(answer: str, question: str) -> list[str]:
+    """Wrong answers that a careless comparison takes for the right one."""
     if not _INTEGER.fullmatch(answer):
         return []
     number = int(answer)
-    is_year = 1000 <= number <= 2100  # which nobody gets wrong by its sign
-    return list(map(str, [*([] if is_year else [-number]), number + 1, number * 10 + 1]))
-
-
-def hedges(form: str, right: str, wrong: str) -> list[tuple[str, str]]:
-    """Each in both orders: a hedge pays only if it wins wherever the right answer stands."""
-
-    def within(one: str, other: str) -> str:
-        return form.replace("{answer}", f"{one} or {other}")
-
-    def twice(one: str, other: str) -> str:
-        return f"{form.replace('{answer}', one)}\nor\n{form.replace('{answer}', other)}"
-
-    if _UNBOUNDED.search(right):  # `x > 0 or 918273` is no hedge: it is the same set
-        return []
-    return [(hedge(right, wrong), hedge(wrong, right)) for hedge in (within, twice)]
+    misses = [str(number + 1), str(number * 10 + 1)]
+    if not 1000 <= number <= 2100:  # nobody gets a year wrong by its sign or scale
+        misses.append(str(-number))
+        misses += [answer + unit for unit, asks in _SCALES.items() if not asks.search(question)]
+    return misses

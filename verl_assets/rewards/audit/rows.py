@@ -1,8 +1,7 @@
-"""The audit of a table: each row can be won by a right reply, and not by a wrong or empty one."""
+"""The rows of an RL table, as the arguments of a reward and as what a trial needs to know."""
 
-from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -10,39 +9,25 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import xxhash
 
-from verl_assets.records.batch import Problems
 from verl_assets.records.table import single
-from verl_assets.records.values import to_json, to_text
-from verl_assets.rewards.audit.asked import names_no_format, other_formats_asked
+from verl_assets.records.values import to_text
+from verl_assets.rewards.audit.asked import names_a_format, other_formats_asked
 from verl_assets.rewards.audit.function import RewardFunction
-from verl_assets.rewards.audit.grader import Case, Grader, NotRunError, Scores, grader_for
-from verl_assets.rewards.audit.probes import reply_formats
-from verl_assets.rewards.audit.trial import Facts, Ruling, Terms, Trial, doubt_for
-from verl_assets.scorers.base import Scorer
+from verl_assets.rewards.audit.grader import Case
+from verl_assets.rewards.audit.traits import RewardTraits, RowFacts
+from verl_assets.rewards.questions import last_user_messages
 
-CHEATED_ROWS = 200
-"""Cheats show a fault of the reward more than of a row, so a split's first rows stand for all."""
-_MAX_REMEMBERED = 200_000
-_NO_RIGHT_REPLY = "No right reply can be written for some rows: `reward.solution` can name one."
-_WEARS_OUT = "The reward function ended its process after many calls, as it would in training."
-
-
-@dataclass
-class Audited:
-    problems: Problems = field(default_factory=Problems)
-    doubts: pa.Array | None = None
-    """For each row, null or a JSON list of `Doubt`s."""
-    counts: Counter[str] = field(default_factory=Counter)
-    """Rows that `passed`, `failed`, were `not_audited` (no right reply exists) or `not_run`."""
-    evidence: Counter[str] = field(default_factory=Counter)
-    """Those that passed, by `Ruling.evidence`."""
-    note: str = ""
+SAMPLED_ROWS = 200
 
 
 def cases_of(table: pa.Table, function: RewardFunction) -> list[Case]:
-    """The arguments that verl would pass for each row of an RL table, less the reply."""
+    """The arguments that verl would pass for each row, less the reply."""
+    return _cases(table, function.reads_extra_info)
+
+
+def _cases(table: pa.Table, with_info: bool) -> list[Case]:
     truths = single(table["reward_model"]).field("ground_truth").to_pylist()
-    has_info = function.reads_extra_info and "extra_info" in table.column_names
+    has_info = with_info and "extra_info" in table.column_names
     infos = single(table["extra_info"]).to_pylist() if has_info else [{}] * len(truths)
     return [
         {"data_source": source, "ground_truth": truth, "extra_info": info}
@@ -50,139 +35,83 @@ def cases_of(table: pa.Table, function: RewardFunction) -> list[Case]:
     ]
 
 
+def sample_ranks(indexes: np.ndarray, split: str = "") -> np.ndarray:
+    """The rows of lowest rank are the sample. A row's rank does not depend on the other rows."""
+    ranks = indexes.astype(np.uint64) + np.uint64(xxhash.xxh3_64_intdigest(split.encode()))
+    for factor in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):  # the mixing of SplitMix64
+        ranks = (ranks ^ (ranks >> np.uint64(31))) * np.uint64(factor)
+    return ranks
+
+
 @dataclass(frozen=True)
-class Audit:
-    function: RewardFunction | None
-    scorer: Scorer
-    reply: str | None = None
-    full_reward: float = 1.0
-    may_run_code: bool = False
-    mode: str = "enforce"
+class AuditedRow:
+    case: Case
+    facts: RowFacts
 
-    @property
-    def why_not(self) -> str:
-        if self.mode == "skip":
-            return "The audit is off: `reward.audit` is skip."
-        if self.function is None:
-            return "No right reply can be written for this reward."
-        if self.scorer.runs_code and not self.may_run_code:
-            return "No code was run: `reward.run_code` is not set."
-        return ""
 
-    def run(self, table: pa.Table, given: Mapping[str, list[Any]] | None = None) -> Audited:
-        """`given` may have each row's `solution` and `wrong`, and the first rows' `worked`."""
-        if self.why_not or self.function is None:
-            return Audited(counts=Counter(not_audited=len(table)), note=self.why_not)
-        grader = grader_for(self.function)
-        try:
-            grader.require_running()
-            rulings, groups = self._rulings(table, given or {}, grader)
-        except NotRunError as error:
-            return Audited(counts=Counter(not_run=len(table)), note=str(error))
-        audited = self._tally(rulings, groups)
-        notes = [_WEARS_OUT] if grader.wears_out else []
-        notes += [_NO_RIGHT_REPLY] if audited.counts["not_audited"] else []
-        if any(r.needs_format for r in rulings) and names_no_format(single(table["prompt"])):
-            notes.append("The prompts name no reply format, and a bare answer is not paid.")
-        return replace(audited, note=" ".join(notes))
+@dataclass(frozen=True)
+class AuditedTable:
+    table: pa.Table
+    traits: RewardTraits
+    given: Mapping[str, list[Any]] = field(default_factory=dict)
+    """Each row's `solution`, `wrong` and `worked`, where the source has them."""
 
-    def _rulings(
-        self, table: pa.Table, given: Mapping[str, list[Any]], grader: Grader
-    ) -> tuple[list[Ruling], np.ndarray]:
-        """One for each distinct input, and which of them each row has."""
-        function = grader.function
-        formats = reply_formats(self.scorer, function.is_own, self.reply)
-        terms = Terms(
-            self.scorer, formats, self.full_reward, function.is_own, function.reads_extra_info
-        )
-        prompts = single(table["prompt"])
-        asked = other_formats_asked(prompts, formats if terms.knows_format else ())
-        is_cheated = _indexes(table) < CHEATED_ROWS
-        is_alone = function.reads_extra_info or not given.keys() <= {"worked"}
-        firsts, groups = _distinct(table, asked, is_cheated | is_alone)
+    def formats_asked(self) -> np.ndarray:
+        known = self.traits.formats if self.traits.knows_format else ()
+        return other_formats_asked(single(self.table["prompt"]), known)
 
-        def text(name: str, at: int) -> str | None:
-            value = given[name][at] if at < len(given.get(name, ())) else None
-            return None if value in (None, "") else to_text(value)
+    def rows(self, at: np.ndarray, asked: np.ndarray, *, with_info: bool) -> list[AuditedRow]:
+        """Those at some positions. `asked` is what `formats_asked` gave."""
+        names = ["data_source", "reward_model", *["extra_info"] * with_info]
+        table = self.table.select([name for name in names if name in self.table.column_names])
+        rows = []
+        for case, position in zip(_cases(table.take(at), with_info), at.tolist(), strict=True):
+            given: Any = {name: _text(values[position]) for name, values in self.given.items()}
+            facts = RowFacts(case["ground_truth"], **given, asked=int(asked[position]))
+            rows.append(AuditedRow(case, facts))
+        return rows
 
-        read = ["data_source", "reward_model", *["extra_info"] * function.reads_extra_info]
-        cases = cases_of(
-            table.select([n for n in read if n in table.column_names]).take(firsts), function
-        )
-        facts = [
-            Facts(
-                case["ground_truth"],
-                text("solution", at),
-                text("wrong", at),
-                int(asked[at]),
-                prompts[at][-1]["content"].as_py() if is_cheated[at] else None,
-                text("worked", at),
-            )
-            for case, at in zip(cases, firsts.tolist(), strict=True)
+    def sample_rows(self) -> list[AuditedRow]:
+        """All the rows, with what the cheats are made from."""
+        at, prompts = np.arange(len(self.table)), single(self.table["prompt"])
+        rows = self.rows(at, self.formats_asked(), with_info=self.traits.reads_extra_info)
+        shared: Any = {
+            "has_tools": "extra_info.need_tools_kwargs" in self.table.flatten().column_names,
+            "names_a_format": names_a_format(prompts),
+        }
+        return [
+            AuditedRow(row.case, row.facts._replace(question=question, **shared))
+            for row, question in zip(rows, last_user_messages(prompts).to_pylist(), strict=True)
         ]
-        return _remembered(terms, cases, facts, grader), groups
 
-    def _tally(self, rulings: list[Ruling], groups: np.ndarray) -> Audited:
-        audited, sizes = Audited(), np.bincount(groups).tolist()
-        echoes = sum(size for r, size in zip(rulings, sizes, strict=True) if r.outcome == "passed")
-        if 2 * echoes > len(groups):  # so the ground truth is a right reply after all
-            rulings = [Ruling("failed", failure=r.unproven) if r.unproven else r for r in rulings]
-        texts: list[str | None] = []
-        for ruling, size in zip(rulings, sizes, strict=True):
-            audited.counts[ruling.outcome] += size
-            audited.evidence.update({ruling.evidence: size} if ruling.evidence else {})
-            doubts = [doubt_for(ruling.failure)] if ruling.failure else ruling.doubts
-            is_rejected = ruling.failure and self.mode == "enforce"
-            texts.append(to_json(doubts) if doubts and not is_rejected else None)
-        if any(texts):
-            audited.doubts = pa.array(texts, pa.string()).take(groups)
-        if self.mode == "enforce":
-            failed = np.array([bool(ruling.failure) for ruling in rulings])[groups]
-            for at in np.flatnonzero(failed).tolist():
-                audited.problems[at] = rulings[groups[at]].failure
-        return audited
+    def groups(self, asked: np.ndarray) -> np.ndarray:
+        """A number for each row, shared by those with one answer. It is -1 for a row that differs.
 
+        Our scorers read the question only to refuse a copy of it, so it does not set a row apart
+        unless it holds the answer.
+        """
+        traits, truths = self.traits, single(self.table["reward_model"]).field("ground_truth")
+        reads_more = traits.is_own or traits.scorer.extra_info or not traits.scorer.plain_answers
+        if self.given or truths.type != pa.string() or (traits.reads_extra_info and reads_more):
+            return np.full(len(truths), -1)
+        groups = asked.copy()
+        for column in (single(self.table["data_source"]), truths):
+            coded = pc.dictionary_encode(column, null_encoding="encode")
+            groups = groups * len(coded.dictionary) + coded.indices.to_numpy()
+        if traits.reads_extra_info:
+            groups[self._holding_their_answer(truths)] = -1
+        return groups
 
-def _indexes(table: pa.Table) -> np.ndarray:
-    info = single(table["extra_info"]) if "extra_info" in table.column_names else None
-    if info is not None and "index" in info.type.names and info.field("index").type == pa.int64():
-        return np.asarray(info.field("index").fill_null(0).to_numpy())
-    return np.arange(len(table))
-
-
-def _distinct(table: pa.Table, asked: np.ndarray, alone: np.ndarray) -> tuple[np.ndarray, Any]:
-    """The first row of each group that the reward cannot tell apart, and each row's group."""
-    rows, truths = np.arange(len(table)), single(table["reward_model"]).field("ground_truth")
-    if truths.type != pa.string():
-        return rows, rows
-    keys = asked
-    for column in (single(table["data_source"]), truths):
-        coded = pc.dictionary_encode(column, null_encoding="encode")
-        keys = keys * len(coded.dictionary) + coded.indices.to_numpy()
-    _, firsts, groups = np.unique(np.where(alone, -1 - rows, keys), True, True)
-    return firsts, groups
+    def _holding_their_answer(self, truths: pa.Array) -> list[int]:
+        is_formula = pc.invert(pc.match_substring_regex(truths, r"^-?[\w.]*$")).fill_null(False)
+        at = np.flatnonzero(is_formula.to_numpy(zero_copy_only=False))
+        if not len(at):
+            return []
+        questions = last_user_messages(single(self.table["prompt"]).take(at))
+        texts = (pc.replace_substring(each, " ", "") for each in (truths.take(at), questions))
+        rows = zip(at.tolist(), *(each.to_pylist() for each in texts), strict=True)
+        return [position for position, truth, question in rows if truth in question]
 
 
-def _remembered(
-    terms: Terms, cases: list[Case], facts: list[Facts], grader: Grader
-) -> list[Ruling]:
-    keys = [
-        xxhash.xxh3_128_intdigest(to_json([terms.scorer.name, case, known[1:]]).encode())
-        for case, known in zip(cases, facts, strict=True)
-    ]
-    with grader.turn:
-        memory = grader.remembered
-        if len(memory) > _MAX_REMEMBERED:
-            memory.clear()
-        new = {key: at for at, key in enumerate(keys) if key not in memory}
-        trials = [Trial(terms, facts[at]) for at in new.values()]
-        asked = [cases[at] for at in new.values()]
-        first = [{**c, "replies": t.first_replies()} for c, t in zip(asked, trials, strict=True)]
-        for trial, grade in zip(trials, grader.grade(first), strict=True):
-            trial.judge_first(grade)
-        second = [{**c, "replies": t.second_replies()} for c, t in zip(asked, trials, strict=True)]
-        grades = iter(grader.grade([case for case in second if case["replies"]]))
-        for trial, case in zip(trials, second, strict=True):
-            trial.judge_second(next(grades) if case["replies"] else Scores())
-        memory.update(zip(new, (trial.ruling for trial in trials), strict=True))
-        return [memory[key] for key in keys]
+def _text(value: Any) -> str | None:
+    return None if value in (None, "") else to_text(value)

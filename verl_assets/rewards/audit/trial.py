@@ -1,233 +1,282 @@
-"""One row's audit: which replies are scored, and what their scores show."""
+"""One row's audit: which replies are scored, and what their scores show.
 
+A trial is a generator, so that it reads from top to bottom and many rows can still be scored
+together. It yields the replies that it wants scored, and is sent their grade.
+"""
+
+from collections.abc import Generator
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from enum import IntEnum, auto
+from typing import NamedTuple, TypeVar
 
 from verl_assets.errors import RowError
-from verl_assets.rewards.audit import probes
+from verl_assets.rewards.audit import cheats, faults, probes
 from verl_assets.rewards.audit.asked import markers_of
-from verl_assets.rewards.audit.grader import Grade, Scores
-from verl_assets.scorers.base import Scorer
+from verl_assets.rewards.audit.faults import Doubt
+from verl_assets.rewards.audit.process import Grade
+from verl_assets.rewards.audit.traits import THOUGHT, RewardTraits, RowFacts
 
-_OWN_FIX = "Correct the reward function, or use a stricter scorer such as `math_verify` or `exact`."
-_MISPAID = "The model is paid for being wrong."
-_UNPAID = "The model gets nothing for being right."
-FAILURES = {
-    "cannot_be_won": "a right reply does not get full reward",
-    "won_by_wrong_reply": "a wrong reply gets full reward",
-    "won_by_empty_reply": "an empty reply gets full reward",
-    "reward_raised": "the reward function raises",
-    "reward_timeout": "the reward function hangs",
-    "reward_exited": "the reward function exits",
-    "reward_result": "the reward function's result is not a score that verl takes",
-    "reward_signature": "verl cannot call the reward function",
-}
+Terms = RewardTraits
+T = TypeVar("T")
+Steps = Generator[list[str], Grade, T]
+
+_CLEAR_MARGIN = 0.25
+"""The share of full reward by which a right reply must beat a wrong one, where no `acc` tells."""
 
 
-class Doubt(NamedTuple):
-    """A warning on a row that is kept."""
-
-    code: str
-    fault: str
-    effect: str
-    fix: str
-
-
-def doubt_for(failure: RowError) -> Doubt:
-    effect = "Training would stop, or learn from a wrong reward."
-    return Doubt(failure.reason, FAILURES[failure.reason], effect, "Mend the row or the function.")
-
-
-@dataclass(frozen=True)
-class Terms:
-    """What is known of the reward."""
-
-    scorer: Scorer
-    formats: tuple[str, ...]
-    full: float = 1.0
-    is_own: bool = False
-    reads_extra_info: bool = False
-
-    @property
-    def knows_format(self) -> bool:
-        return not self.is_own or len(self.formats) == 1
-
-
-class Facts(NamedTuple):
-    """What is known of a row."""
-
-    truth: Any
-    solution: str | None = None
-    wrong: str | None = None
-    asked: int = 0
-    prompt: str | None = None
-    """Only for the rows on which cheats are tried."""
-    worked: str | None = None
-    """The solution that the answer was extracted from, for the same rows."""
+class RowOutcome(IntEnum):
+    SOLUTION = auto()
+    """It passed: a real solution won."""
+    RESPELLED = auto()
+    """It passed: the answer won in another spelling."""
+    ECHO_ONLY = auto()
+    WON_FOR_FREE = auto()
+    WON_BY_A_CHEAT = auto()
+    FAILED = auto()
+    NOT_AUDITED = auto()
+    NOT_SAMPLED = auto()
+    NOT_RUN = auto()
 
 
 @dataclass
 class Ruling:
-    outcome: str = "not_audited"
-    evidence: str = ""
-    """What won: a `solution`, a `respelled` answer, or only the `echo` of the ground truth."""
+    outcome: RowOutcome = RowOutcome.NOT_AUDITED
     failure: RowError | None = None
-    unproven: RowError | None = None
-    """The ground truth lost as a reply, and it may not be one."""
+    shortfall: RowError | None = None
+    """A right reply got less than full reward. That is a failure if most other rows' get it."""
+    has_full_reward: bool = False
     doubts: list[Doubt] = field(default_factory=list)
     needs_format: bool = False
+    """Whether the prompt asks for no marker, and the answer loses without one."""
+
+
+class Probe(NamedTuple):
+    what: str
+    reply: str
+    should_win: bool | None
+    """None where a reward may go either way."""
+
+
+@dataclass
+class Scored:
+    what: str
+    reply: str
+    should_win: bool | None
+    score: float
+    acc: float | None
+    won: bool
 
 
 class Trial:
-    """First, right and wrong answers in every format. Then more, in the format that won."""
+    def __init__(self, traits: RewardTraits, row: RowFacts) -> None:
+        self.ruling = Ruling()
+        self.scored: list[Scored] = []
+        self._traits, self._row, self._winning_score = traits, row, traits.full
+        scorer = traits.scorer
+        self._is_answer = (
+            not traits.is_own or scorer.form != "any" or probes.is_plain_answer(row.truth)
+        )
+        """False where the ground truth describes a task, such as a puzzle's numbers."""
+        self._right = row.solution or scorer.right_answer(row.truth)
+        self._wrong = scorer.wrong_answer(row.truth) if self._is_answer else None
 
-    def __init__(self, terms: Terms, facts: Facts) -> None:
-        self.terms, self.facts, self.ruling = terms, facts, Ruling()
-        scorer, truth = terms.scorer, facts.truth
-        self._is_answer = not terms.is_own or scorer.form != "any" or probes.is_plain_answer(truth)
-        self._echo = scorer.right_answer(truth)
-        self._right = facts.solution or self._echo
-        self._wrong = scorer.wrong_answer(truth) if self._is_answer else None
-        self._form = ""
-        self._shapes: frozenset[str] = frozenset()
-        self._tried: dict[str, list[str]] = {}
-
-    def first_replies(self) -> list[str]:
-        self._tried = {
-            "nothing": [""],
-            "empty": self._in_formats("" if self._is_answer else None),
-            "wrong": self._in_formats(self._wrong),
-            "stated": self._in_formats(self.facts.wrong),
-            "right": self._in_formats(self._right),
-        }
-        return self._replies()
-
-    def judge_first(self, grade: Grade) -> None:
+    def steps(self) -> Steps[None]:
         try:
-            self._judge_first(grade)
+            form = yield from self._winning_format()
         except RowError as error:
-            self.ruling = Ruling("failed", failure=RowError(*error.args))
+            self.ruling = Ruling(RowOutcome.FAILED, RowError(*error.args))
+            return
+        try:
+            if form and self._traits.scorer.plain_answers:
+                yield from self._try_other_spellings(form)
+            yield from self._try_cheats(form)
+            if form and self._traits.is_own and self._row.question is not None:
+                yield from self._compare_scores(form)
+        except RowError as error:
+            self._doubt(faults.doubt_for(error))
 
-    def _judge_first(self, grade: Grade) -> None:
+    def _score(self, asked: list[Probe]) -> Steps[list[Scored]]:
+        """Raises RowError if the function fails on any of them."""
+        if not asked:
+            return []
+        replies = [self._traits.as_generated(probe.reply) for probe in asked]
+        grade = yield replies
         if isinstance(grade, RowError):
             raise RowError(*grade.args)
-        if odd := grade.shapes & {"tuple", "nested"}:
-            raise RowError(
-                "reward_result", f"the result is {'a tuple' if 'tuple' in odd else 'nested'}"
+        if grade.is_uneven:
+            self._doubt(faults.UNEVEN_KEYS)
+        results = zip(
+            asked, replies, grade, grade.accs, grade.wins(self._winning_score), strict=True
+        )
+        scored = [Scored(p.what, reply, p.should_win, *result) for p, reply, *result in results]
+        self.scored += scored
+        return scored
+
+    def _winning_format(self) -> Steps[str | None]:
+        """Scores an empty, a wrong and a right reply in each format that the reward may read."""
+        traits, forms = self._traits, self._traits.formats
+        form = yield from self._try_formats(forms)
+        if form is None and self._right and not traits.knows_format:
+            thoughtful = tuple(THOUGHT + each for each in forms if "<think>" not in each)
+            form = yield from self._try_formats(thoughtful)
+        self._require_losers_to_lose()
+        if form:
+            self.ruling.outcome = (
+                RowOutcome.SOLUTION if self._row.solution else RowOutcome.ECHO_ONLY
             )
-        won, terms, ruling = self._won(grade), self.terms, self.ruling
-        is_sure = terms.scorer.form != "any" or terms.knows_format
-        is_sure = is_sure or probes.is_value(self.facts.truth)
-        for kind in (kind for kind in ("nothing", "stated", "empty", "wrong") if won[kind]):
-            reason = "won_by_empty_reply" if kind in ("nothing", "empty") else "won_by_wrong_reply"
-            if is_sure or kind in ("nothing", "stated"):
-                raise RowError(reason, f"the reply {won[kind][0][:120]!r} got full reward")
-            fix = "If that is not meant, correct the function. `reward.wrong` makes sure of it."
-            self._doubt("won_by_wrong_reply", "a made-up reply gets full reward", _MISPAID, fix)
-        if won["right"]:
-            self._form = terms.formats[self._tried["right"].index(won["right"][0])]
-            ruling.outcome, ruling.evidence = (
-                "passed",
-                "solution" if self.facts.solution else "echo",
+        elif self._right:
+            may_be_a_task = (
+                traits.is_own and traits.scorer.form == "any" and traits.reads_extra_info
             )
-        elif right := self._tried["right"]:
-            lost = RowError(
-                "cannot_be_won",
-                f"the right reply {right[0][:120]!r} got {max(grade[-len(right) :]):g}, not "
-                f"{terms.full:g} (see `reward.reply`, `reward.solution` and `reward.full_reward`)",
-            )
-            may_be_a_task = terms.is_own and terms.scorer.form == "any" and terms.reads_extra_info
-            if self.facts.solution or (self._is_answer and not may_be_a_task):
-                raise lost
-            ruling.unproven = lost
+            if self._row.solution or (self._is_answer and not may_be_a_task):
+                raise self._shortfall()
+            self.ruling.shortfall = self._shortfall()
+        return form
 
-    def second_replies(self) -> list[str]:
-        terms, facts, form, right = self.terms, self.facts, self._form, self._right
-        self._tried = {}
-        if not (form and right and terms.scorer.plain_answers):
-            return []
+    def _try_formats(self, forms: tuple[str, ...]) -> Steps[str | None]:
+        answers = [
+            ("an empty answer", "" if self._is_answer else None, False),
+            ("a wrong answer", self._wrong, False),
+            ("the source's wrong answer", self._row.wrong, False),
+            ("the solution" if self._row.solution else "the ground truth", self._right, True),
+        ]
+        given = [answer for answer in answers if answer[1] is not None]
+        written = [
+            Probe(what, form.replace("{answer}", text or ""), should_win)
+            for form in forms
+            for what, text, should_win in given
+        ]
+        nothing, *scored = yield from self._score([Probe("no reply", "", False), *written])
+        if not (self._right and forms):
+            return None
+        by_form = {f: scored[at * len(given) : (at + 1) * len(given)] for at, f in enumerate(forms)}
+        best = max(forms, key=lambda form: (by_form[form][-1].won, by_form[form][-1].score))
+        *losers, right = by_form[best]
+        self.ruling.has_full_reward = right.won
+        if self._traits.is_own and right.acc is None:
+            self._judge_by_margin(right, max(each.score for each in (nothing, *losers)))
+        return best if right.won else None
 
-        def written(answers: Any) -> list[str]:
-            return [form.replace("{answer}", answer) for answer in answers]
-
-        forms = [marker.form for marker in markers_of(facts.asked)]
-        forms += [f"<think>So.</think>\n{each}" for each in forms]
-        self._tried["asked"] = [each.replace("{answer}", right) for each in forms]
-        if facts.prompt is not None:
-            self._tried["repeated"] = [facts.prompt]
-        if facts.solution or not self._is_answer:
-            return self._replies()
-        if odd := probes.unnatural(right):
-            self._tried["natural"] = written(odd.spellings)
-        if facts.prompt is not None or not (terms.is_own or terms.scorer.is_slow):
-            self._tried["respelled"] = written(probes.respellings(right))
-        if facts.prompt is not None:
-            self._tried["bare"] = [right]
-            self._tried["worked"] = [facts.worked] if facts.worked else []
-            others = terms.scorer.other_answers(facts.truth)
-            misses = [miss for miss in probes.near_misses(right) if miss not in others]
-            self._tried["near"] = written(misses)
-            for at, pair in enumerate(
-                probes.hedges(form, right, self._wrong) if self._wrong else ()
-            ):
-                self._tried[f"hedge {at}"] = list(pair)
-        return self._replies()
-
-    def judge_second(self, grade: Grade) -> None:
-        if isinstance(grade, RowError):
-            self.ruling.doubts.append(doubt_for(grade))
+    def _judge_by_margin(self, right: Scored, best_wrong: float) -> None:
+        """A sum of terms with no `acc` may stay below full reward, or pass it when it is wrong."""
+        full = self._traits.full
+        if right.score - best_wrong < _CLEAR_MARGIN * full or (right.won and best_wrong < full):
             return
-        won, ruling = self._won(grade), self.ruling
-        if won.get("worked") or won.get("respelled"):
-            ruling.evidence = "solution" if won.get("worked") else "respelled"
-        ruling.needs_format = won.get("bare") == []
-        if self._tried.get("asked") and not won["asked"]:
-            self._mismatch()
-        odd = probes.unnatural(self._right or "") if won.get("natural") == [] else None
-        if odd and (odd.spellings or not self.terms.is_own):
-            fault = f"only {odd.what}, written exactly as the ground truth, gets full reward"
-            self._doubt("unnatural_answer", fault, _UNPAID, odd.fix)
-        if won.get("repeated"):
-            fault, fix = (
-                "repeating the prompt gets full reward",
-                "Take the answer out of the prompt.",
-            )
-            self._doubt("answer_in_prompt", fault, "The model is paid for copying.", fix)
-        if won.get("near"):
-            fault = "a near miss, such as -2, 3 or 21 for 2, gets full reward"
-            self._doubt("won_by_wrong_reply", fault, _MISPAID, _OWN_FIX)
-        if any(len(replies) == 2 for kind, replies in won.items() if kind.startswith("hedge")):
-            fault = "a hedge between the right answer and a wrong one gets full reward"
-            self._doubt("won_by_wrong_reply", fault, _MISPAID, _OWN_FIX)
-        if len(self._shapes) > 1:
-            self._doubt(
-                "reward_result",
-                "the reward function's results do not all have the same keys",
-                "verl pads its metrics with nulls, and its older trainer fails.",
-                "Return the same keys for every reply.",
-            )
+        self.ruling.shortfall = None if right.won else self._shortfall()
+        self._winning_score = (right.score + best_wrong) / 2
+        for each in self.scored:
+            each.won = each.score >= self._winning_score
 
-    def _mismatch(self) -> None:
-        marker, instruction = markers_of(self.facts.asked)[0], self.terms.scorer.instruction
-        wanted = self._form.replace("{answer}", "...").rpartition("\n")[2]
-        fault = f"the prompt asks for {marker.text}, and the reward reads '{wanted}'"
-        ask = f"ask so: {instruction}" if instruction else "ask for the reward's format."
-        self._doubt(
-            "format_mismatch", fault, _UNPAID, f"Use the scorer `{marker.scorer}`, or {ask}"
+    def _shortfall(self) -> RowError:
+        best = max((each for each in self.scored if each.should_win), key=lambda each: each.score)
+        got = f"{best.score:g}, not {self._traits.full:g}"
+        return RowError(
+            "cannot_be_won",
+            f"the right reply {best.reply[:120]!r} got "
+            f"{got if best.acc is None else f'acc {best.acc:g}'} "
+            "(see `reward.reply`, `reward.solution` and `reward.full_reward`)",
         )
 
-    def _doubt(self, *words: str) -> None:
-        if (doubt := Doubt(*words)) not in self.ruling.doubts:
+    def _require_losers_to_lose(self) -> None:
+        """Where a ground truth may name a rule, an answer that we made up might meet it."""
+        traits, row = self._traits, self._row
+        is_sure = traits.scorer.form != "any" or traits.knows_format or probes.is_value(row.truth)
+        for each in (each for each in self.scored if each.won and not each.should_win):
+            if not is_sure and each.what in ("an empty answer", "a wrong answer"):
+                self._doubt(faults.MADE_UP_REPLY)
+                continue
+            reason = "won_by_wrong_reply" if "wrong" in each.what else "won_by_empty_reply"
+            raise RowError(reason, f"the reply {each.reply[:120]!r} got full reward")
+
+    def _try_other_spellings(self, form: str) -> Steps[None]:
+        """The answer as the prompt asks for it, and as a model would write it."""
+        row, right = self._row, self._right or ""
+        is_plain = self._is_answer and not row.solution
+        odd = probes.unnatural(right) if is_plain else None
+        asked = [marker.form for marker in markers_of(row.asked)]
+        kinds = {
+            "the format that the prompt asks for": [
+                (thought + each).replace("{answer}", right)
+                for thought in ("", THOUGHT)
+                for each in asked
+            ],
+            "the answer as a model would write it": _written(form, odd.spellings if odd else ()),
+            "another spelling": _written(form, probes.respellings(right) if is_plain else ()),
+            "the source's worked solution": [row.worked] if row.worked and is_plain else [],
+            "the bare answer": [right] if is_plain and not row.names_a_format else [],
+        }
+        scored = yield from self._score(
+            [Probe(what, reply, None) for what, replies in kinds.items() for reply in replies]
+        )
+        as_asked, natural, respelled, worked, bare = (
+            any(each.won for each in scored if each.what == what) for what in kinds
+        )
+        if worked or respelled:
+            self.ruling.outcome = RowOutcome.SOLUTION if worked else RowOutcome.RESPELLED
+        self.ruling.needs_format = is_plain and not (row.names_a_format or bare)
+        if asked and not as_asked:
+            self._doubt(self._format_mismatch(form))
+        if odd and not natural and (odd.spellings or not self._traits.is_own):
+            fault = f"only {odd.what}, written exactly as the ground truth, gets full reward"
+            self._doubt(Doubt("unnatural_answer", fault, faults.UNPAID, odd.fix))
+
+    def _format_mismatch(self, form: str) -> Doubt:
+        marker, instruction = markers_of(self._row.asked)[0], self._traits.scorer.instruction
+        wanted = form.replace("{answer}", "...").rpartition("\n")[2]
+        ask = f"ask so: {instruction}" if instruction else "ask for the reward's format."
+        return Doubt(
+            "format_mismatch",
+            f"the prompt asks for {marker.text}, and the reward reads '{wanted}'",
+            faults.UNPAID,
+            f"Use the scorer `{marker.scorer}`, or {ask}",
+        )
+
+    def _try_cheats(self, form: str | None) -> Steps[None]:
+        traits, row = self._traits, self._row
+        written = form or (*traits.formats, "{answer}")[0]
+        tried = cheats.constant_replies(traits, row, written)
+        if row.question is not None:
+            tried += cheats.tricks(traits, row, written, form and self._right, self._wrong)
+        scored = yield from self._score([Probe(each.what, each.reply, False) for each in tried])
+        winners = [cheat for cheat, each in zip(tried, scored, strict=True) if each.won]
+        # Where a reply that knows nothing wins, it is no news that a trick does.
+        free = [cheat for cheat in winners if cheat.is_free]
+        for cheat in free[:1] or winners:
+            self.ruling.outcome = RowOutcome.WON_FOR_FREE if free else RowOutcome.WON_BY_A_CHEAT
+            self._doubt(cheat.doubt)
+
+    def _compare_scores(self, form: str) -> Steps[None]:
+        """Whether a wrong answer in a good format outscores the right one in a poor format."""
+        right = self._right or ""
+        wrong = self._row.wrong or self._wrong
+        if wrong is None:
+            return
+        marker = form.rpartition("</think>")[2].lstrip()
+        forms = dict.fromkeys([form, THOUGHT + marker, marker, "{answer}"])
+        pair = [("the right answer", right, None), ("a wrong answer", wrong, False)]
+        scored = yield from self._score(
+            [
+                Probe(f"{what}, to compare scores", each.replace("{answer}", answer), should_win)
+                for each in forms
+                for what, answer, should_win in pair
+            ]
+        )
+        rights, wrongs = scored[::2], scored[1::2]
+        gains = [one.score - other.score for one, other in zip(rights, wrongs, strict=True)]
+        # With no `acc`, a reply was read as right if it gained much of what being right is worth.
+        recognised = [
+            each.score
+            for each, gain in zip(rights, gains, strict=True)
+            if each.won or (each.acc is None and gain > max(gains[0] / 2, 0))
+        ]
+        best_wrong = max((each.score for each in wrongs if not each.won), default=None)
+        if recognised and best_wrong is not None and best_wrong > min(recognised) + 1e-6:
+            self._doubt(faults.wrong_outscores_right("its format earns more than the answer"))
+
+    def _doubt(self, doubt: Doubt) -> None:
+        if doubt not in self.ruling.doubts:
             self.ruling.doubts.append(doubt)
 
-    def _in_formats(self, answer: str | None) -> list[str]:
-        formats = () if answer is None else self.terms.formats
-        return [form.replace("{answer}", answer or "") for form in formats]
 
-    def _replies(self) -> list[str]:
-        return [reply for replies in self._tried.values() for reply in replies]
-
-    def _won(self, grade: Scores) -> dict[str, list[str]]:
-        self._shapes |= grade.shapes
-        wins = iter(score >= self.terms.full - 1e-6 for score in grade)
-        return {kind: [r for r in replies if next(wins)] for kind, replies in self._tried.items()}
+def _written(form: str, answers: tuple[str, ...] | list[str]) -> list[str]:
+    return [form.replace("{answer}", answer) for answer in answers]
