@@ -6,14 +6,14 @@ from verl_assets.schema.types import MEDIA_TAGS
 from verl_assets.stages.build import Build
 from verl_assets.trainer.lengths import vision_of
 from verl_assets.trainer.policy import RESPONSE_TOKENS
-from verl_assets.trainer.settings import Facts, Job, job_for
+from verl_assets.trainer.settings import ExportFacts, Job, job_for
 from verl_assets.trainer.survey import Survey
 
 
 def job_of(build: Build, files: dict[str, File], survey: Survey) -> Job:
     toolbox, has_pictures = build.toolbox, bool(survey.columns & {"images", "videos"})
     function = build.reward_function if REWARD in files else None
-    facts = Facts(
+    facts = ExportFacts(
         kind=build.recipe.kind,
         files=files,
         longest=survey.longest,

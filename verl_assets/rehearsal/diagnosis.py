@@ -13,7 +13,7 @@ from verl_assets.manifest import keys
 from verl_assets.rehearsal.problems import PROBLEMS, code_of
 from verl_assets.rehearsal.sample import SampledRow
 from verl_assets.rehearsal.script import Scoring, Script
-from verl_assets.rehearsal.worker.record import REFUSED, Limits, Rollout, Seen
+from verl_assets.rehearsal.worker.record import REFUSED, Limits, ScriptedRollout, Seen
 from verl_assets.schema.findings import Finding, Findings
 from verl_assets.shipped.results import accuracy
 from verl_assets.trainer.interpreter import TRL_FAULT
@@ -130,7 +130,7 @@ class Diagnosis:
         fault = f"the prompt does not fit in {self._limits['prompt']:,} tokens"
         self._add(code, fault, case, example=example)
 
-    def _row(self, case: ScriptedRow, rollouts: list[Rollout]) -> None:
+    def _row(self, case: ScriptedRow, rollouts: list[ScriptedRollout]) -> None:
         for rollout in rollouts:
             if rollout.get("step") == "filter":
                 self._too_long(case, "verl's filter dropped it")
@@ -159,7 +159,7 @@ class Diagnosis:
         if not any((r["file"], r["row"]) == (row["file"], row["row"]) for r in self.rows):
             self.rows.append(row)
 
-    def _failure(self, case: ScriptedRow, rollout: Rollout) -> None:
+    def _failure(self, case: ScriptedRow, rollout: ScriptedRollout) -> None:
         step, error = rollout["step"], rollout["error"]
         code, fault = code_of(step, error), "verl raises on the row"
         if step == "result":
@@ -173,7 +173,7 @@ class Diagnosis:
             fault, error = "the messages, rendered one by one, differ from the whole dialogue", ""
         self._add(code, fault, case, not is_accepted, example=error)
 
-    def _dialogue(self, case: ScriptedRow, rollout: Rollout) -> None:
+    def _dialogue(self, case: ScriptedRow, rollout: ScriptedRollout) -> None:
         size = rollout["tokens"]
         limits = {
             keys.SFT_LENGTH: self._limits.get("length"),
@@ -186,7 +186,7 @@ class Diagnosis:
         if rollout.get("trained_tokens") == 0:
             self._add("no_response", "no token is trained on", case)
 
-    def _rollout(self, case: ScriptedRow, rollout: Rollout) -> None:
+    def _rollout(self, case: ScriptedRow, rollout: ScriptedRollout) -> None:
         limits, warnings = self._limits, rollout.get("warnings", [])
         if cut := [text for text in warnings if "left-truncating" in text]:
             self._too_long(case, cut[0])
@@ -198,7 +198,7 @@ class Diagnosis:
         if rollout["reply"] == "tool":
             self._tool(case, rollout, warnings)
 
-    def _tool(self, case: ScriptedRow, rollout: Rollout, warnings: list[str]) -> None:
+    def _tool(self, case: ScriptedRow, rollout: ScriptedRollout, warnings: list[str]) -> None:
         name = rollout["tool"]
         failures = [text for text in warnings if text.startswith("Error executing tool")]
         variables = [k.removeprefix(keys.VARIABLE) for k in self._unmet if keys.VARIABLE in k]
@@ -217,7 +217,7 @@ class Diagnosis:
         ):
             self._add("tools_not_shown", "the chat template leaves the tools out", None, False)
 
-    def _scores(self, case: ScriptedRow, rollouts: list[Rollout]) -> None:
+    def _scores(self, case: ScriptedRow, rollouts: list[ScriptedRollout]) -> None:
         assert case.scoring
         if self._sandbox_error and case.scoring.scorer.runs_code:
             return  # its scores say nothing of the row
@@ -279,11 +279,11 @@ def _rollouts_failed(seen: Seen) -> bool:
     return any("error" in rollout for rollout in seen["rollouts"] if rollout["side"] == "val")
 
 
-def _scored(rollout: Rollout) -> str:
+def _scored(rollout: ScriptedRollout) -> str:
     return f"{rollout['turns'][-1][:120]!r} got {rollout['result']}"
 
 
-def _reply(rollout: Rollout) -> dict[str, Any]:
+def _reply(rollout: ScriptedRollout) -> dict[str, Any]:
     score, shown = rollout.get("score"), rollout.get("shown", [])
     is_known = rollout["scored"] and score is not None and math.isfinite(score)
     reply: dict[str, Any] = {"kind": rollout["reply"], "text": rollout["turns"][0]}

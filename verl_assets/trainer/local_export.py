@@ -27,7 +27,7 @@ from verl_assets.records.arrow_files import parquet_tables
 from verl_assets.settings import Settings, is_url
 from verl_assets.storage.store import open_store
 from verl_assets.trainer.lengths import Ruler
-from verl_assets.trainer.settings import Facts, job_for, split_roles
+from verl_assets.trainer.settings import ExportFacts, job_for, split_roles
 from verl_assets.trainer.survey import Survey
 
 LAUNCH_FOLDER = ".launch"
@@ -68,7 +68,7 @@ class LocalExport:
             for table in parquet_tables(self.folder / name):
                 survey.extend(Survey.of(table, Ruler()))
         job = job_for(
-            Facts(
+            ExportFacts(
                 manifest.kind,
                 manifest.files,
                 longest=survey.longest,

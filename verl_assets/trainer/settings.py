@@ -32,7 +32,7 @@ _REWARD_MODEL_NEEDS = {
 
 
 @dataclass(frozen=True)
-class Facts:
+class ExportFacts:
     kind: str
     files: Mapping[str, File]
     longest: int = 0
@@ -83,7 +83,7 @@ class Job:
     notes: list[str] = field(default_factory=list)
 
 
-def job_for(facts: Facts) -> Job:
+def job_for(facts: ExportFacts) -> Job:
     job = Job()
     if not facts.splits:
         return job
@@ -119,7 +119,7 @@ def split_roles(splits: Sequence[str]) -> tuple[str | None, str | None]:
     return train, min(others, key=lambda s: (order.get(s, 2), s in rest), default=None)
 
 
-def _data(facts: Facts, job: Job) -> None:
+def _data(facts: ExportFacts, job: Job) -> None:
     train, held_out = split_roles(list(facts.splits))
     trained, validated = str(train or held_out), str(held_out or train)
     for key, split in ((keys.TRAIN_FILES, trained), (keys.VAL_FILES, validated)):
@@ -159,7 +159,7 @@ def room_for(tokens: int, *names: str) -> dict[str, int]:
     return {key: tokens for key in names if tokens > _TOKENS_PER_GPU[key]}
 
 
-def _lengths(facts: Facts, job: Job) -> None:
+def _lengths(facts: ExportFacts, job: Job) -> None:
     prompt = facts.prompt_limit or _rounded(facts.longest)
     job.verl |= {
         keys.PROMPT_LENGTH: prompt,
@@ -175,7 +175,7 @@ def _lengths(facts: Facts, job: Job) -> None:
         job.verl[keys.PATCH_SIZE] = facts.image_patch_size
 
 
-def _reward(facts: Facts, job: Job) -> None:
+def _reward(facts: ExportFacts, job: Job) -> None:
     if facts.scored_by == "shipped":
         job.verl[keys.REWARD_PATH] = REWARD
         job.verl[keys.REWARD_NAME] = "compute_score"
@@ -203,7 +203,7 @@ def _reward(facts: Facts, job: Job) -> None:
             job.verl[keys.REWARD_ARGUMENT + name] = f"${{reward.sandbox_fusion.{name}}}"
 
 
-def _tools(facts: Facts, job: Job) -> None:
+def _tools(facts: ExportFacts, job: Job) -> None:
     has_tools = bool(facts.ships_tools or facts.missing_tools)
     if has_tools or facts.has_interactions:
         job.verl[keys.MULTI_TURN] = True

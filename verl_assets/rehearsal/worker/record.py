@@ -26,7 +26,7 @@ class Limits(TypedDict, total=False):
     ignores_mismatch: bool
 
 
-class Rollout(TypedDict, total=False):
+class ScriptedRollout(TypedDict, total=False):
     """One scripted reply to a row, or for SFT the loading of one row."""
 
     side: str
@@ -65,7 +65,7 @@ class Seen(TypedDict, total=False):
     rows: int
     tokens: dict[str, dict[Any, int]]
     """For each side, the length of each sampled prompt by its position."""
-    rollouts: list[Rollout]
+    rollouts: list[ScriptedRollout]
 
 
 def cause(error: BaseException) -> str:

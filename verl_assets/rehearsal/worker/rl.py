@@ -13,7 +13,7 @@ from verl.utils.config import validate_config
 from verl.utils.dataset.rl_dataset import collate_fn
 
 from .configuration import allow_bare_tokenizer, composed
-from .record import REFUSED, Limits, Logbook, Rollout, cause
+from .record import REFUSED, Limits, Logbook, ScriptedRollout, cause
 from .stand_ins import ROLLOUT, Queue, RewardActor, SandboxFailures, ScriptedModel, Warnings
 from .tool_calls import expected_tools, tool_call
 
@@ -45,8 +45,8 @@ class _Trainer(trainer_base.PPOTrainer):
     on_sample_end = on_step_end
 
 
-class _Worker(_AgentWorker):
-    rollouts: list[Rollout]
+class _ScriptedWorker(_AgentWorker):
+    rollouts: list[ScriptedRollout]
 
     async def _run_agent_loop(self, *args: Any, rehearsal: int, **kwargs: Any) -> None:
         ROLLOUT.set(rollout := self.rollouts[rehearsal])
@@ -86,7 +86,7 @@ def run(request: dict[str, Any], record: Logbook) -> None:
     record.begin("tools")
     queue = agent_loop_tq.tq = trainer_base.tq = Queue()
     agent_loop_tq.list_of_dict_to_tensordict = lambda fields: fields
-    worker = _Worker(config, ScriptedModel(trainer.tokenizer), None, [rewards])
+    worker = _ScriptedWorker(config, ScriptedModel(trainer.tokenizer), None, [rewards])
     worker.rollouts = record.seen["rollouts"]
 
     def finished(**_: Any) -> tuple[Any, dict[str, Any]]:
@@ -182,7 +182,11 @@ def _scripted(
     default_loop = worker.rollout_config.agent.default_agent_loop
     rollouts, rows = record.seen["rollouts"], []
     for case in cases:
-        known: Rollout = {"side": side, "position": case["position"], "scored": case["scored"]}
+        known: ScriptedRollout = {
+            "side": side,
+            "position": case["position"],
+            "scored": case["scored"],
+        }
         try:
             row = dataset[case["position"]]
         except Exception as error:
@@ -191,7 +195,9 @@ def _scripted(
         if case["position"] in dropped:
             rollouts.append({**known, "step": "filter"})
             continue
-        scripts: list[Rollout] = [{"reply": "right", "turns": [text]} for text in case["right"]]
+        scripts: list[ScriptedRollout] = [
+            {"reply": "right", "turns": [text]} for text in case["right"]
+        ]
         scripts.append({"reply": "wrong", "turns": [case["wrong"]]})
         for name in expected_tools(row, default_loop, list(tools)):
             last = (case["right"] or [case["wrong"]])[0]

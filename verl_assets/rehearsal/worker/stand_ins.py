@@ -10,9 +10,9 @@ from tensordict import NonTensorData, NonTensorStack, TensorDict
 from verl.experimental.reward_loop.reward_loop import RewardLoopWorker
 from verl.workers.rollout.replica import TokenOutput
 
-from .record import Rollout, Seen
+from .record import ScriptedRollout, Seen
 
-ROLLOUT: contextvars.ContextVar[Rollout] = contextvars.ContextVar("rollout")
+ROLLOUT: contextvars.ContextVar[ScriptedRollout] = contextvars.ContextVar("rollout")
 """The scripted rollout that the running task belongs to."""
 
 

@@ -9,7 +9,7 @@ from verl.utils.dataset.dataset_utils import SFTTensorCollator
 from verl.utils.dataset.rm_dataset import RMDataset
 
 from .configuration import allow_bare_tokenizer, composed
-from .record import Limits, Logbook, Rollout, cause
+from .record import Limits, Logbook, ScriptedRollout, cause
 
 _UNLIMITED = 1 << 40
 
@@ -41,7 +41,7 @@ def run(request: dict[str, Any], record: Logbook) -> None:
         record.seen.setdefault("rows", len(dataset))
         items = []
         for case in request[side]:
-            rollout: Rollout = {"side": side, "position": case["position"], "step": "row"}
+            rollout: ScriptedRollout = {"side": side, "position": case["position"], "step": "row"}
             record.seen["rollouts"].append(rollout)
             try:
                 items.append(item := dataset[case["position"]])
@@ -53,7 +53,7 @@ def run(request: dict[str, Any], record: Logbook) -> None:
             SFTTensorCollator(data.pad_mode)(items)
 
 
-def _described(item: dict[str, Any], tokenizer: Any) -> Rollout:
+def _described(item: dict[str, Any], tokenizer: Any) -> ScriptedRollout:
     pairs = zip(item["input_ids"].tolist(), item["loss_mask"].tolist(), strict=True)
     spans = [
         (bool(trained), tokenizer.decode([token for token, _ in run]))
@@ -79,6 +79,6 @@ def pairs(request: dict[str, Any], record: Logbook) -> None:
         for case in request[side]:
             item = dataset[case["position"]]
             chosen = item["input_ids"][0][item["attention_mask"][0].bool()]
-            rollout: Rollout = {"side": side, "position": case["position"], "step": "done"}
+            rollout: ScriptedRollout = {"side": side, "position": case["position"], "step": "done"}
             rollout.update({"tokens": len(chosen), "shown": [tokenizer.decode(chosen)]})
             record.seen["rollouts"].append(rollout)
