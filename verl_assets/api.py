@@ -20,6 +20,8 @@ from verl_assets.trainer.export import Export
 if TYPE_CHECKING:
     import pandas as pd
 
+    from verl_assets.execution.labelling import Labelled
+
 Folder = str | Path | None
 RecipeLike = str | Path | Mapping[str, Any]
 
@@ -75,6 +77,41 @@ def preview(
         recipe, name or _unnamed(recipe), source, Settings().at(out=out, recipes=recipes)
     )
     return as_pandas(first_rows(loaded, n, source).require_rows())
+
+
+def show(
+    recipe: RecipeLike,
+    *rows: str,
+    source: Any = None,
+    out: Folder = None,
+    recipes: Folder = None,
+    work: Folder = None,
+) -> list[dict[str, Any]]:
+    """What `verl-assets show --json` prints of each row, such as `"test:454"`. Raises UserError."""
+    from verl_assets.execution.story import stories
+
+    settings = Settings().at(out=out, recipes=recipes, work=work)
+    return stories(_load(recipe, None, source, settings), rows, source)
+
+
+def label(
+    recipe: RecipeLike,
+    row: str,
+    *,
+    answer: Any = None,
+    keep: bool = False,
+    drop: bool = False,
+    why: str = "",
+    source: Any = None,
+    out: Folder = None,
+    recipes: Folder = None,
+    work: Folder = None,
+) -> "Labelled":
+    """Record a decision about a row, as `verl-assets label` does. Raises UserError."""
+    from verl_assets.execution.labelling import label_row
+
+    loaded = _load(recipe, None, source, Settings().at(out=out, recipes=recipes, work=work))
+    return label_row(loaded, row, source, answer=answer, keep=keep, drop=drop, why=why)
 
 
 def read(folder: str | Path) -> Export:
