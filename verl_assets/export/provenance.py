@@ -90,6 +90,8 @@ def input_hashes(build: Build, rows: Dataset) -> dict[str, str]:
     paths = [f"{code.folder}/{module}.py" for code in codes for module, _ in code.sources]
     paths += [*rows.at("raw").files_read(), str(labels_file(build))]
     paths += map(str, named_files(build.recipe.model_copy(update={"replies": None})))
+    function = build.reward_function if build.recipe.reward else None
+    paths += map(str, function.files.values() if function else ())
     own = [path for path in dict.fromkeys(paths) if "-packages/" not in path]
     hashes = {path: file_sha256(Path(path)) for path in own if os.path.isfile(path)}
     for each in references.other_inputs(build):
