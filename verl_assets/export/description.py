@@ -15,7 +15,8 @@ from verl_assets.export.kept_source import copy_kept
 from verl_assets.export.provenance import input_hashes, write_provenance
 from verl_assets.export.rows import Written
 from verl_assets.export.shipping import ship_code
-from verl_assets.formats.base import OPTIONAL, format_for
+from verl_assets.formats.base import OPTIONAL
+from verl_assets.formats.kinds import format_for
 from verl_assets.manifest.model import (
     DATASET,
     AuditCounts,
@@ -153,9 +154,9 @@ def _reward(build: Build, written: Written) -> RewardRange | None:
     truths = [row["reward_model"]["ground_truth"] for row in written.tallies.profile.samples]
     return RewardRange(
         reward.scorer,
-        reward.rules.data_sources[0] if is_verls else None,
+        reward.resolved_scorer.data_sources[0] if is_verls else None,
         all(isinstance(truth, str) for truth in truths),
-        reward.rules.lowest,
+        reward.resolved_scorer.lowest,
         reward.full_reward,
     )
 

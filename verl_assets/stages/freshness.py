@@ -21,10 +21,10 @@ from verl_assets.recipe.source import Source
 from verl_assets.settings import is_url
 from verl_assets.sources.files import Files
 from verl_assets.sources.snapshot import hashed, remember
-from verl_assets.stages import last_source, references
-from verl_assets.stages.build import Build, Marks, Pin
+from verl_assets.stages import references
+from verl_assets.stages.build import Build, InputDigests, Pin
 from verl_assets.stages.labels import labels_file
-from verl_assets.stages.parts import StoredPart, why_outdated
+from verl_assets.stages.parts import why_outdated
 from verl_assets.stages.secrets import refuse_secrets
 from verl_assets.storage.local import write_atomically
 from verl_assets.storage.store import open_store
@@ -33,7 +33,7 @@ from verl_assets.usercode import capture
 
 
 class LastBuild(msgspec.Struct):
-    marks: Marks | None = None
+    marks: InputDigests | None = None
     """None unless it succeeded."""
     version: str = ""
     outputs: str = ""
@@ -82,11 +82,13 @@ def hash_ahead(build: Build) -> None:
         threading.Thread(target=remember, args=(map(hashed, paths),), daemon=True).start()
 
 
-def _marks(build: Build) -> Marks:
+def _marks(build: Build) -> InputDigests:
     inputs = [build, *references.other_inputs(build)]
     states = [references.origin_for(each, build).state() for each in inputs]
     recipes = [_recipe_state(each) for each in inputs if isinstance(each, Build)]
-    return Marks(None if None in states else digest(states), digest(recipes), installation_digest())
+    return InputDigests(
+        None if None in states else digest(states), digest(recipes), installation_digest()
+    )
 
 
 def _recipe_state(build: Build) -> str:
@@ -96,7 +98,7 @@ def _recipe_state(build: Build) -> str:
         recipe,
         build.settings.model,
         [capture(*named).identity for named in named_functions(recipe)],
-        function and (function.source, function.environment_state()),
+        function and (function.digest, function.environment_state()),
         file_state([*named_files(recipe), labels_file(build)]),
         None if recipe.mix else build.toolbox.source,
     )
@@ -131,10 +133,6 @@ def last_build(build: Build) -> LastBuild:
         return LastBuild()
 
 
-def as_last_built(build: Build) -> Build | None:
-    return last_source.as_last_built(build)
-
-
 def _is_recorded(build: Build) -> bool:
     """A trial and a rebuild leave the record of the last full build as it is."""
     return not (build.limit or build.scratch)
@@ -146,14 +144,6 @@ def note_start(build: Build) -> None:
     unfinished = msgspec.structs.replace(last_build(build), marks=None)
     with working(build.work):
         write_atomically(_file(build), msgspec.json.encode(unfinished))
-
-
-def note_success(build: Build, version: str, parts: Sequence[StoredPart]) -> None:
-    note_built(
-        build,
-        version,
-        [f"{p.folder}/{p.split}-{p.part.number:06}.reads" for p in parts if p.part.has_reads],
-    )
 
 
 def note_built(build: Build, version: str, read_logs: Sequence[str]) -> None:
