@@ -4,9 +4,10 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from verl_assets.api import Checked, build, check, preview, read
+    from verl_assets.api import Checked, build, check, label, preview, read, show
     from verl_assets.errors import DataError, RecipeError, UserError
     from verl_assets.manifest.model import Manifest
+    from verl_assets.orchestration.component import RecipesComponent
     from verl_assets.orchestration.definitions import build_definitions
     from verl_assets.stages.dataset import Dataset
     from verl_assets.trainer.export import Export
@@ -18,15 +19,25 @@ __all__ = [
     "Export",
     "Manifest",
     "RecipeError",
+    "RecipesComponent",
     "UserError",
     "build",
     "build_definitions",
     "check",
+    "label",
     "preview",
     "read",
+    "show",
 ]
 # Each is imported on first use, so that the command starts quickly.
-_MODULES = ("errors", "manifest.model", "api", "stages.dataset", "orchestration.definitions")
+_MODULES = (
+    "errors",
+    "manifest.model",
+    "api",
+    "stages.dataset",
+    "orchestration.definitions",
+    "orchestration.component",
+)
 
 
 def __getattr__(name: str) -> Any:

@@ -13,6 +13,7 @@ from typing import Literal
 
 from verl_assets.digests import digest, file_state
 
+UNSEEN = "so what it reads cannot be seen"
 Kind = Literal["file", "folder", "variable", "service"]
 Reads = dict[str, str]
 """From `<kind> <name>` to the state."""
@@ -42,10 +43,10 @@ def note_read(kind: Kind, name: str) -> None:
 
 
 def first_change(reads: Reads) -> str | None:
-    for key, state in reads.items():
+    for key, state in sorted(reads.items()):  # a service, which always may have, comes late
         kind, _, name = key.partition(" ")
         if kind == "service":
-            return f"its code {name}, so what it reads cannot be seen"
+            return f"its code {name}, {UNSEEN}"
         if state_of(kind, name) != state:
             return f"the {key} changed"
     return None

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import dagster as dg
 
-from verl_assets.errors import UserError
+from verl_assets.errors import OutageError, UserError
 
 _FLAG = re.compile(r"(?<![\w-])(pass )?--(source|limit|out|model|engine|force|recompute)\b")
 
@@ -18,7 +18,7 @@ def without_flags(text: str) -> str:
 
 class BuildFailure(dg.Failure):
     def __init__(self, error: UserError) -> None:
-        super().__init__(without_flags(str(error)), allow_retries=error.exit_code == 1)
+        super().__init__(without_flags(str(error)), allow_retries=isinstance(error, OutageError))
         self.error = error
 
 

@@ -10,12 +10,12 @@ import dagster as dg
 
 from verl_assets.errors import DataError, RecipeError
 from verl_assets.export.draft import Draft
-from verl_assets.manifest.published import Export
 from verl_assets.orchestration.failures import explained
 from verl_assets.orchestration.metadata import export_metadata, stage_metadata
 from verl_assets.stages import stage_pointers
 from verl_assets.stages.build import Build
 from verl_assets.stages.dataset import Dataset
+from verl_assets.trainer.export import Export
 
 STAGE_IO = "verl_assets_stage_io"
 EXPORT_IO = "verl_assets_export_io"
@@ -45,7 +45,7 @@ class StageIOManager(_Manager):
     def handle_output(self, context: dg.OutputContext, obj: Dataset) -> None:
         with explained():
             stage_pointers.save(obj, context.run_id)
-            context.add_output_metadata(stage_metadata(obj))
+            context.add_output_metadata(stage_metadata(obj, context.asset_key.path[-2]))
 
     def load_input(self, context: dg.InputContext) -> Dataset:
         with explained():
@@ -73,7 +73,9 @@ class ExportIOManager(_Manager):
                 [export.manifest for export in exports], obj.is_current
             )
             stage_pointers.save_published(obj.build.work, context.run_id, published)
-        context.add_output_metadata(export_metadata(exports, obj.written.tallies.profile))
+        context.add_output_metadata(
+            export_metadata(exports, obj.written.tallies.profile, obj.build.settings.model)
+        )
         for line in exports[0].kept_source_lines(obj.build.destinations[0]):
             context.log.info(line)
 

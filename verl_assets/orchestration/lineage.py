@@ -1,11 +1,11 @@
 """An asset's declared columns, and which of the source's fields each comes from."""
 
 from collections import defaultdict
+from typing import Any
 
 import dagster as dg
 
-from verl_assets.formats.base import format_for
-from verl_assets.formats.media.base import media_in
+from verl_assets.formats.kinds import format_for, media_in
 from verl_assets.orchestration.naming import Naming
 from verl_assets.schema.schemas import Schema
 from verl_assets.stages import chain
@@ -29,7 +29,12 @@ def declared_columns(schema: Schema) -> dg.TableSchema:
     )
 
 
-def column_lineage(build: Build, stage: type[Stage], naming: Naming) -> dg.TableColumnLineage:
+def lineage_metadata(build: Build, stage: type[Stage], naming: Naming) -> dict[str, Any]:
+    lineage = _column_lineage(build, stage, naming)
+    return {"dagster/column_lineage": lineage} if lineage.deps_by_column else {}
+
+
+def _column_lineage(build: Build, stage: type[Stage], naming: Naming) -> dg.TableColumnLineage:
     deps: dict[str, set[tuple[str, str]]] = defaultdict(set)
     for use in stage.uses(build.recipe):
         fields = [str(path[0]) for path in use.template.fields if path]

@@ -1,7 +1,5 @@
 """What the UI shows of an asset or a check. Users' text goes only into code blocks."""
 
-import re
-import textwrap
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,31 +9,23 @@ import msgspec
 import pyarrow as pa
 
 from verl_assets.export.profile import SAMPLE_ROWS, Profile
+from verl_assets.manifest import statements
 from verl_assets.manifest.model import REJECTED, REPORT, Ledger
 from verl_assets.manifest.published import Export
 from verl_assets.orchestration.failures import without_flags
+from verl_assets.orchestration.markdown import literal
 from verl_assets.records.frames import SOURCE_ROW, as_table
 from verl_assets.records.ledger import Counts
 from verl_assets.records.review import SPREAD, Review
 from verl_assets.records.values import shorten, to_json, to_text
 from verl_assets.schema.verdicts import Verdict
 from verl_assets.stages.dataset import Dataset
+from verl_assets.trainer.launch_line import launch_line
 from verl_assets.trainer.overrides import overrides
 
-_WIDTH = 80
-"""The UI's code blocks do not wrap."""
-
-
-def literal(text: str) -> str:
-    """Markdown that shows `text` as it is."""
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    lines = [piece for line in text.split("\n") for piece in textwrap.wrap(line, _WIDTH) or [""]]
-    return "\n".join([fence, *lines, fence])
-
-
-def escaped(text: str) -> str:
-    """The same for one line of prose."""
-    return re.sub(r"([!-/:-@\[-`{-~])", r"\\\1", " ".join(text.split()))
+_SHOWN_SUSPECTS = 25
+_ENTRY_KEYS = ("split", "row", "file", "line", "reason", "detail")
+_TRIAL = "This is a trial of the first rows. It replaces no full export."
 
 
 def _rows(rows: Sequence[dict[str, Any]]) -> dg.MetadataValue[Any]:
@@ -48,15 +38,18 @@ def _columns(schema: pa.Schema) -> dg.TableSchema:
 
 
 def _counts(splits: Mapping[str, Counts | Ledger]) -> dict[str, Any]:
+    rejected = sum(split.rejected for split in splits.values())
+    came_in = sum(split.rows_in + split.rows_added for split in splits.values())
     return {
         "dagster/row_count": sum(split.rows_out for split in splits.values()),
         **{f"rows_{name}": split.rows_out for name, split in splits.items()},
-        "rows_rejected": sum(split.rejected for split in splits.values()),
+        "rows_rejected": rejected,
+        "rejected_share": rejected / max(came_in, 1),
         "rows_filtered": sum(split.filtered for split in splits.values()),
     }
 
 
-def stage_metadata(rows: Dataset) -> dict[str, Any]:
+def stage_metadata(rows: Dataset, name: str) -> dict[str, Any]:
     metadata = {
         **_counts(rows.counts),
         "source_pin": _pin(rows.pin.snapshot.pin),
@@ -64,7 +57,7 @@ def stage_metadata(rows: Dataset) -> dict[str, Any]:
         "reused": rows.was_reused,
     }
     if review := rows.summary.review:
-        metadata |= _review(review)
+        metadata |= _review(review, name)
     if batch := next(filter(len, rows.batches()), None):
         table = as_table([batch.slice(0, SAMPLE_ROWS)])
         shown = table.select([SOURCE_ROW, *batch.columns]) if batch.columns else table
@@ -73,10 +66,12 @@ def stage_metadata(rows: Dataset) -> dict[str, Any]:
     return metadata
 
 
-def _review(review: Review) -> dict[str, Any]:
-    def table(rows: list[dict[str, Any]]) -> dg.MetadataValue[Any]:
-        return dg.MetadataValue.table([dg.TableRecord(row) for row in rows])
+def _rates(review: Review) -> dict[str, Any]:
+    paid = {"pass_rate": review.rates.paid / max(review.rates.replies, 1)} if review.rates else {}
+    return {**paid, "suspects": review.suspected, "right_but_unpaid": review.unpaid_right}
 
+
+def _review(review: Review, name: str) -> dict[str, Any]:
     rates = [
         {
             "step": str(r.step if r.step is not None else "all"),
@@ -87,19 +82,36 @@ def _review(review: Review) -> dict[str, Any]:
         | {"no signal": r.without_signal}
         for r in filter(None, [review.rates, *review.steps[-50:]])
     ]
-    tables = {
-        "pass_rates": rates,
-        "right_but_unpaid": [
-            {"replies": c.count, "cause": c.cause, "fix": c.fix} for c in review.causes
-        ],
-        "paid_but_doubted": msgspec.to_builtins(review.doubted_examples),
-        "suspects": msgspec.to_builtins(review.suspects[:25]),
+    causes = [f"{cause.count:,} replies: {cause.cause}\n{cause.fix}" for cause in review.causes]
+    metadata = {
+        "replies": dg.MetadataValue.text(review.headline),
+        **_rates(review),
+        "pass_rates": rates and dg.MetadataValue.table(list(map(dg.TableRecord, rates))),
+        "why_unpaid": causes and dg.MetadataValue.md("\n\n".join(map(literal, causes))),
+        "paid_but_doubted": review.doubted_examples
+        and _rows(msgspec.to_builtins(review.doubted_examples)),
+        "suspect_rows": review.suspects and _suspects(review, name),
     }
-    found = {name: table(rows) for name, rows in tables.items() if rows}
-    return {"replies": dg.MetadataValue.text(review.headline), **found}
+    return {key: value for key, value in metadata.items() if value != []}
 
 
-def export_metadata(exports: list[Export], profile: Profile) -> dict[str, Any]:
+def _suspects(review: Review, name: str) -> dg.MetadataValue[Any]:
+    shown = review.suspects[:_SHOWN_SUSPECTS]
+    blocks = [f"{len(shown):,} of {review.suspected:,} suspects. The export's report has more."]
+    for row in shown:
+        lines = [
+            f"{row.split}:{row.index}: {row.question}",
+            f"The ground truth is {row.ground_truth}.",
+            f"{row.agree} of {row.replies} replies answer {row.answer}.",
+            *(f"Solution: {text}" for text in [row.solution] if text),
+            *(f"Reply: {text}" for text in (*row.agreeing[:1], *row.others[:1])),
+        ]
+        commands = "\n".join(statements.label_commands(name, row))
+        blocks += [literal("\n".join(shorten(lines, 2000))), literal(commands, wrap=False)]
+    return dg.MetadataValue.md("\n\n".join(blocks))
+
+
+def export_metadata(exports: list[Export], profile: Profile, model: str) -> dict[str, Any]:
     manifest, text = exports[0].manifest, dg.MetadataValue.text
     lists = {
         "requires": manifest.requires,
@@ -107,8 +119,12 @@ def export_metadata(exports: list[Export], profile: Profile) -> dict[str, Any]:
         "findings": [f"{f.code} ({f.count:,} in {f.file}): {f.message}" for f in manifest.findings],
         "notes": list(map(without_flags, manifest.notes)),
     }
+    command = launch_line(manifest, model)
     return {
+        **({"trial": text(_TRIAL)} if manifest.trial else {}),
+        **({"launch": text(command)} if command else {}),
         **_counts(manifest.splits),
+        **(_rates(manifest.review) if manifest.review else {}),
         "version": manifest.version,
         "path": dg.MetadataValue.path(manifest.path),
         "report": dg.MetadataValue.path(f"{manifest.path}/{REPORT}"),
@@ -134,9 +150,7 @@ def check_result(verdict: Verdict, listed: Path | None) -> dg.AssetCheckResult:
     if verdict.rows:
         metadata["shown"] = verdict.caption or f"All {len(verdict.shown)}"
         records = [
-            dg.TableRecord(
-                {**{k: e[k] for k in ("split", "row", "reason", "detail")}, "record": _brief(e)}
-            )
+            dg.TableRecord({**{key: e.get(key) for key in _ENTRY_KEYS}, "record": _brief(e)})
             for e in verdict.shown
         ]
         metadata["rows"] = dg.MetadataValue.table(records)

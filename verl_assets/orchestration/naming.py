@@ -8,6 +8,9 @@ import dagster as dg
 from verl_assets.digests import digest
 from verl_assets.recipe.slices import STAGES
 
+SOURCE = "source"
+"""The last part of the key of a recipe's observable source."""
+
 
 @dataclass(frozen=True)
 class Naming:
@@ -29,4 +32,4 @@ class Naming:
     def recipe_of(self, key: dg.AssetKey) -> str | None:
         """The name, if the key has the shape of one of ours."""
         is_ours = len(key.path) > 1 and tuple(key.path[:-2]) == self.prefix
-        return key.path[-2] if is_ours and key.path[-1] in STAGES else None
+        return key.path[-2] if is_ours and key.path[-1] in (SOURCE, *STAGES) else None

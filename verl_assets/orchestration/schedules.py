@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import dagster as dg
 
@@ -12,8 +13,8 @@ from verl_assets.errors import RecipeError, UserError
 from verl_assets.execution.plan import all_stages
 from verl_assets.orchestration.failures import BuildFailure, explained
 from verl_assets.orchestration.naming import Naming
-from verl_assets.orchestration.resources import OPTIONS
-from verl_assets.recipe.loading import BUILT_IN
+from verl_assets.orchestration.refresh import RETRY_OUTAGES, needs_confirming
+from verl_assets.recipe.loading import is_built_in
 from verl_assets.settings import Settings
 from verl_assets.stages import freshness, last_source
 from verl_assets.stages.build import Build
@@ -22,6 +23,7 @@ from verl_assets.storage.local import write_atomically
 Tick = Iterator[dg.RunRequest | dg.SkipReason]
 _UNCHANGED = "nothing has changed since the last build, which succeeded"
 _UNDER_WAY = "a refresh is still under way"
+_CONFIRMING = "nothing has changed, and a run confirms that the export is fresh"
 _RECIPE_TAG = "verl_assets/recipe"
 _CRON_FILE = "refresh.txt"
 _CRON_LINE = re.compile(r"""^refresh: *["']?([\w@*/, -]+)""", re.MULTILINE)
@@ -38,7 +40,7 @@ class Schedules:
     _loaded: list[Build] = field(default_factory=list)
     _shared: list[Build] = field(default_factory=list)
 
-    def add(self, build: Build, *, is_selected: bool) -> None:
+    def add(self, build: Build, *, is_wanted: bool) -> None:
         assert build.file
         if cron := build.recipe.refresh:
             schedule = self._schedule(build.name, build.file, cron, self._keys(build))
@@ -52,7 +54,7 @@ class Schedules:
             file = build.work / _CRON_FILE
             write_atomically(file, cron.encode()) if cron else file.unlink(missing_ok=True)
         self._loaded.append(build)
-        if is_selected or build.file.parent != BUILT_IN or freshness.last_build(build).version:
+        if is_wanted or freshness.last_build(build).version:
             self._shared.append(build)
 
     def add_broken(self, name: str, file: Path, error: UserError, keys: list[dg.AssetKey]) -> None:
@@ -69,12 +71,8 @@ class Schedules:
         return [*self._own, *([self._shared_schedule()] if self._loaded else [])]
 
     def _keys(self, build: Build) -> list[dg.AssetKey]:
-        """With those of the recipes that it reads."""
-        return [
-            self.naming.key(each.name, stage.name)
-            for each in (*build.needed(), build)
-            for stage in all_stages(each.recipe)
-        ]
+        """Its first step brings the recipes that it reads up to date."""
+        return [self.naming.key(build.name, stage.name) for stage in all_stages(build.recipe)]
 
     def _schedule(
         self,
@@ -93,14 +91,13 @@ class Schedules:
                 raise BuildFailure(
                     RecipeError(f"{error}\nOnce it is mended, reload the code location.")
                 )
-            request = self._request(context, build, keeps_source=False)
+            request = self._request(context, build)
             yield dg.SkipReason(f"{name}: {request}.") if isinstance(request, str) else request
 
-        job = dg.define_asset_job(job_name, keys, executor_def=dg.in_process_executor)
         try:
             return dg.ScheduleDefinition(
                 f"{job_name}_schedule",
-                job=job,
+                job=_job(job_name, keys),
                 cron_schedule=cron,
                 execution_timezone="UTC",
                 execution_fn=tick,
@@ -125,7 +122,7 @@ class Schedules:
         name = self.naming.unique("refresh_all")
         return dg.ScheduleDefinition(
             f"{name}_schedule",
-            job=dg.define_asset_job(name, keys, executor_def=dg.in_process_executor),
+            job=_job(name, keys),
             cron_schedule="0 3 * * *",
             execution_timezone="UTC",
             execution_fn=tick,
@@ -134,52 +131,51 @@ class Schedules:
     def _shared_request(
         self, context: dg.ScheduleEvaluationContext, loaded: Build
     ) -> dg.RunRequest | str:
-        assert loaded.file
-        # A built-in recipe that was built from local files keeps them, and is not downloaded.
-        request = self._request(context, loaded, keeps_source=loaded.file.parent == BUILT_IN)
+        request = self._request(context, loaded)
         if isinstance(request, str):
             return request
-        return dg.RunRequest(
-            loaded.name, request.run_config, request.tags, asset_selection=self._keys(loaded)
-        )
+        return dg.RunRequest(loaded.name, tags=request.tags, asset_selection=self._keys(loaded))
 
-    def _request(
-        self, context: dg.ScheduleEvaluationContext, loaded: Build, *, keeps_source: bool
-    ) -> dg.RunRequest | str:
+    def _request(self, context: dg.ScheduleEvaluationContext, loaded: Build) -> dg.RunRequest | str:
         """Or why there is nothing to do."""
-        tag = self.naming.unique(loaded.name)
-        if _is_under_way(context, f"{tag}_refresh", tag):
+        tag, instance = self.naming.unique(loaded.name), _instance(context)
+        if instance and _is_under_way(instance, f"{tag}_refresh", tag):
             return _UNDER_WAY
-        kept = [loaded.name] if keeps_source else []
         try:
-            build = Build.load(loaded.file or "", self.settings)
-            kept += [needed.name for needed in build.needed()]
-            reason = _why_stale(build, kept)
+            reason = _why_stale(Build.load(loaded.file or "", self.settings))
         except UserError:
             reason = "it could not be looked at"  # the run fails with the cause, where it is seen
+        if reason is None and instance and (cron := loaded.recipe.refresh):
+            last = instance.get_latest_materialization_event(self._keys(loaded)[-1])
+            reason = _CONFIRMING if last and needs_confirming(cron, last.timestamp) else None
         if reason is None:
             return _UNCHANGED
-        return dg.RunRequest(
-            run_config={"resources": {OPTIONS: {"config": {"as_last_built": kept}}}}
-            if kept
-            else None,
-            tags={"verl_assets/reason": reason, _RECIPE_TAG: tag},
-        )
+        return dg.RunRequest(tags={"verl_assets/reason": reason, _RECIPE_TAG: tag})
 
 
-def _why_stale(build: Build, kept: list[str]) -> str | None:
+def _job(name: str, keys: list[dg.AssetKey]) -> Any:
+    return dg.define_asset_job(
+        name, keys, executor_def=dg.in_process_executor, op_retry_policy=RETRY_OUTAGES
+    )
+
+
+def _why_stale(build: Build) -> str | None:
     for each in (*build.needed(), build):
-        current = last_source.as_last_built(each) if each.name in kept else each
+        keeps_source = each is not build or is_built_in(build.file)
+        current = last_source.as_last_built(each) if keeps_source else each
         if current and (reason := freshness.why_stale(current, freshness.last_build(current))):
             return reason if each is build else f"{each.name}, which it reads: {reason}"
     return None
 
 
-def _is_under_way(context: dg.ScheduleEvaluationContext, job: str, tag: str) -> bool:
+def _instance(context: dg.ScheduleEvaluationContext) -> dg.DagsterInstance | None:
     try:
-        instance = context.instance
+        return context.instance
     except dg.DagsterInvariantViolationError:  # a tick that is evaluated with no instance
-        return False
+        return None
+
+
+def _is_under_way(instance: dg.DagsterInstance, job: str, tag: str) -> bool:
     filters = (
         dg.RunsFilter(job_name=job, statuses=_UNFINISHED),
         dg.RunsFilter(tags={_RECIPE_TAG: tag}, statuses=_UNFINISHED),

@@ -115,6 +115,10 @@ class RecipeBook:
             raise RecipeError(f"{child}: extends: {error}") from None
 
 
+def is_built_in(file: Path | None) -> bool:
+    return file is not None and file.parent == BUILT_IN
+
+
 def _recipes_in(folder: Path) -> dict[str, Path]:
     files = sorted(path for path in folder.glob("[!.]*") if is_file_reference(path.name))
     return {path.stem: path for path in files}

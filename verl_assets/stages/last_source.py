@@ -35,7 +35,7 @@ def as_last_built(build: Build) -> Build | None:
     if override is None:
         return _as_its_source_shows(build, source, current)
     if not override or override.replaces != _origin_digest(source, build):
-        return build
+        return None if source.asset else build
     return build.overridden(source=override.path) if override.path else None
 
 

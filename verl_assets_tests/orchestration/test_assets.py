@@ -9,7 +9,7 @@ BAD = [*sums(2), {"question": "```\n# ![x](y)", "answer": "1/2"}]
 
 
 def materialize(*stages, name="mine", instance=None, **options):
-    job = build_definitions().resolve_implicit_global_asset_job_def()
+    job = build_definitions(select=name).resolve_implicit_global_asset_job_def()
     return job.execute_in_process(
         asset_selection=[dg.AssetKey([name, stage]) for stage in stages or STAGES],
         run_config={"resources": {"verl_assets": {"config": options}}},
@@ -36,27 +36,30 @@ def test_the_asset_graph(project):
         blocking = {key.name: graph.get_check_spec(key).blocking for key in node.check_keys}
         return node.group_name, sorted(key.to_user_string() for key in node.parent_keys), blocking
 
-    assert [shape("demo", stage) for stage in STAGES] == [
-        ("demo", [], {"records": True}),
-        ("demo", ["demo/raw"], {"conversations": True}),
-        ("demo", ["demo/templated"], {"ground_truths": True, "reward_audit": False}),
+    warnings = {"size_of_change": False, "leaks": False}
+    assert [shape("demo", stage)[1:] for stage in ("source", *STAGES)] == [
+        ([], {}),
+        (["demo/source"], {"records": True}),
+        (["demo/raw", "demo/source"], {"conversations": True}),
         (
-            "demo",
-            ["demo/rewarded"],
-            {"verl_schema": True, "accounting": True, "size_of_change": False},
+            ["demo/source", "demo/templated"],
+            {"ground_truths": True, "labels": True, "reward_audit": False},
         ),
+        (["demo/rewarded", "demo/source"], {"verl_schema": True, "accounting": True, **warnings}),
     ]
-    assert shape("my-mix", "raw")[:2] == ("my_mix", ["demo/exported", "gsm8k/exported"])
+    parts = ["demo/exported", "demo/source", "gsm8k/exported", "gsm8k/source"]
+    assert shape("my-mix", "raw")[:2] == ("my_mix", parts)
 
 
 def test_assets_carry_counts_schema_samples_pin_and_path(project):
     project.recipe([{**BAD[2], "answer": "1"}], reward={"scorer": "exact"})
     result = materialize()
-    assert [found.passed for found in checks(result).values()] == [True] * 7
+    assert {found.passed for found in checks(result).values()} == {True}
     for event in result.get_asset_materialization_events():
         metadata = event.materialization.metadata
         assert {"dagster/column_schema", "source_pin", "path"} <= metadata.keys()
         assert metadata["dagster/row_count"].value == 1
+        assert metadata["rejected_share"] == dg.MetadataValue.float(0.0)
         assert metadata["sample"].value.startswith("````\n")
 
 
@@ -65,7 +68,7 @@ def test_a_failed_check_shows_its_rows_and_the_fix_and_blocks_the_export(project
     result = materialize()
     failed = checks(result)["ground_truths"]
     assert not result.success
-    assert [record.data["row"] for record in failed.metadata["rows"].records] == [2]
+    assert [(r.data["row"], r.data["line"]) for r in failed.metadata["rows"].records] == [(2, 3)]
     assert "max_rejected" in failed.metadata["fix"].value
     assert not project.export().exists()
 
@@ -76,20 +79,29 @@ def test_an_export_that_fails_its_own_check_is_not_published(project):
     assert not project.export().exists()
 
 
-def test_exported_alone_refuses_failed_stale_or_absent_inputs(project):
+def test_exported_alone_checks_and_builds_what_is_missing_or_stale(project):
     project.recipe(BAD)
-    assert "has not been built" in failure(materialize("exported"))
-    materialize()
-    assert "failed its check" in failure(materialize("exported"))
-    project.recipe(sums(2))
-    assert materialize(*STAGES[:3]).success
-    for change in ({"data": sums(3)}, {"data": sums(2), "prompt": "{{ question }}!"}):
-        project.recipe(**change)
-        assert "belongs to an older recipe or source" in failure(materialize("exported"))
+    assert "unmatchable_answer" in failure(materialize("exported"))
     assert not project.export().exists()
     project.recipe(sums(2))
+    assert materialize(*STAGES[:3]).success
+    project.recipe(sums(3))
     assert materialize("exported").success
-    assert project.truths() == ["0", "2"]
+    assert project.truths() == ["0", "2", "4"]
+
+
+def test_suspects_and_leaks_warn_with_their_count_and_next_step(project):
+    project.write("rows/train.jsonl", sums(3))
+    project.write("rows/test.jsonl", sums(1))
+    project.write("replies.jsonl", [{**sums(3)[2], "reply": ["#### 5"] * 8}])
+    replies = {"path": "../replies.jsonl", "match": "question", "reply": "reply"}
+    project.recipe(project.root / "rows", replies=replies)
+    result = materialize("exported")
+    assert result.success
+    for name in ("suspects", "leaks"):
+        found = checks(result)[name]
+        assert (found.passed, found.metadata["count"].value) == (False, 1)
+    assert "verl-assets label mine" in checks(result)["suspects"].description
 
 
 def test_a_large_change_warns_and_is_published(project):
@@ -115,7 +127,7 @@ def test_a_broken_recipe_shows_its_error_and_leaves_the_others_working(project, 
     spec = build_definitions().resolve_asset_graph().get(dg.AssetKey(["mine", "exported"]))
     assert "mine.yaml" in spec.description
     assert "mine.yaml" in failure(materialize())
-    assert materialize(name="demo").success
+    dg.Definitions.validate_loadable(build_definitions())
 
 
 def test_another_project_can_merge_the_assets_and_read_the_manifest(project):

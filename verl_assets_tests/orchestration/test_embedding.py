@@ -29,9 +29,12 @@ def test_select_keeps_a_recipe_and_what_it_reads_under_a_prefix(project):
     project.recipe(source={"recipe": "part"}, **keep)
     defs = va.build_definitions(select=["mine"], key_prefix="rl")
     stages = ("raw", "templated", "rewarded", "exported")
-    assert sorted(keys(defs)) == sorted(f"rl/{n}/{s}" for n in ("mine", "part") for s in stages)
+    assert set(keys(defs)) == {
+        "rl/part/source",
+        *(f"rl/{n}/{s}" for n in ("mine", "part") for s in stages),
+    }
     parents = defs.resolve_asset_graph().get(dg.AssetKey(["rl", "mine", "raw"])).parent_keys
-    assert parents == {dg.AssetKey(["rl", "part", "exported"])}
+    assert parents == {dg.AssetKey(["rl", "part", last]) for last in ("exported", "source")}
     assert run(defs).success
     assert project.prompts() == project.prompts("part")
 
@@ -103,7 +106,7 @@ def test_a_failed_check_counts_its_rows_and_says_where_they_are(project):
     project.recipe(sums(3) + bad, source={"where": "answer != '0'"})
     failed = verdicts(run(va.build_definitions(select="mine")))["ground_truths"]
     assert failed.metadata["shown"].value == "First 3 of 9"
-    assert "9 of 11 rows" in failed.description
+    assert "9 of 12 rows" in failed.description
     assert "1 were filtered" in failed.description
     assert failed.metadata["all_rows"].value.endswith("rejected.jsonl")
     assert "--" not in failed.metadata["fix"].value
@@ -128,7 +131,7 @@ def test_misnamed_and_unreadable_recipes_fail_alone(project):
     assert not run(defs, 'key:"odd/raw"').success
 
 
-def test_a_step_without_the_work_folder_says_what_to_share(project):
+def test_a_reader_without_the_work_folder_says_what_to_share(project):
     project.recipe(sums(1))
-    result = run(va.build_definitions(select="mine"), 'key:"mine/templated"')
-    assert "storage that they all share" in str(result.get_step_failure_events()[0])
+    with pytest.raises(dg.Failure, match="storage that they all share"):
+        va.build_definitions(select="mine").load_asset_value(["mine", "templated"])

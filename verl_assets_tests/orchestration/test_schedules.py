@@ -13,7 +13,7 @@ def tick(definitions, name, instance=None):
 
 def test_a_tick_skips_only_if_nothing_changed_since_a_success(project):
     project.recipe(sums(3), refresh="0 3 * * *")
-    definitions = build_definitions()
+    definitions = build_definitions(select="mine")
 
     def reason():
         result = tick(definitions, "mine_refresh_schedule")
@@ -49,6 +49,7 @@ def test_the_shared_schedule_is_off_and_covers_only_what_was_asked_for(project):
         job = definitions.resolve_job_def("refresh_all")
         job.execute_in_process(request.run_config, asset_selection=request.asset_selection)
     assert project.truths("gsm8k") == ["2"]
+    assert definitions.resolve_job_def("refresh_all").execute_in_process().success  # by hand
     assert tick(definitions, "refresh_all_schedule").skip_message
 
 
