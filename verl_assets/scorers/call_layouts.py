@@ -9,7 +9,6 @@ from verl_assets.scorers.literals import structure
 _JSON_TYPES = {
     **dict.fromkeys(("dict", "object"), "object"),
     **dict.fromkeys(("list", "tuple", "set", "array"), "array"),
-    **dict.fromkeys(("float", "number"), "number"),
     **dict.fromkeys(("int", "integer"), "integer"),
     **dict.fromkeys(("str", "string"), "string"),
     **dict.fromkeys(("bool", "boolean"), "boolean"),
@@ -59,7 +58,7 @@ def _as_object(parameters: Json) -> Json:
 
 
 def _schema(schema: Any) -> Any:
-    """With JSON's names for the types that have one."""
+    """With JSON's names for types. `float` stays, since BFCL wants its decimal point in a list."""
     if not isinstance(schema, dict):
         return schema
     result = _without_nulls(schema)

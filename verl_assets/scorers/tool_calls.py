@@ -31,7 +31,7 @@ def grade(attempt: Attempt) -> float:
     truth = json.loads(attempt.truth)
     if not truth["calls"]:
         return float(answers_in_words(attempt.reply, attempt.question, truth["functions"]))
-    return float(makes_calls(attempt.reply, truth["calls"], loose_text=truth["loose_text"]))
+    return float(makes_calls(attempt.reply, truth["calls"], as_bfcl=truth["as_bfcl"]))
 
 
 class ToolCallParameters(Section):
@@ -78,11 +78,11 @@ class ToolCalls(Scorer):
             return ""
         functions = functions_of(answer["tools"])
         calls, is_bfcl = expected_calls(answer["answer"], functions)
-        return to_json({"calls": calls, "functions": list(functions), "loose_text": is_bfcl})
+        return to_json({"calls": calls, "functions": list(functions), "as_bfcl": is_bfcl})
 
     def fault(self, ground_truth: Any) -> str | None:
         truth = parsed(ground_truth)
-        is_ours = isinstance(truth, dict) and truth.keys() == {"calls", "functions", "loose_text"}
+        is_ours = isinstance(truth, dict) and truth.keys() == {"calls", "functions", "as_bfcl"}
         return None if is_ours else "holds no expected calls"
 
     def right_answer(self, ground_truth: Any) -> str:

@@ -22,17 +22,21 @@ _DECLINES = re.compile(
     r"|functions?|tools?)\b",
     re.IGNORECASE,
 )
+_FILLERS = {"the", "and", "for", "this", "that", "with", "what", "you", "can", "are", "from"}
 _CALL_MARKUP = re.compile(r"tool_calls?[|>_]|<function=|<invoke |\bto=functions\.")
 
 
-def makes_calls(reply: str, expected: list[dict[str, Any]], *, loose_text: bool) -> bool:
-    """The reply must make each expected call and no other, in any order."""
+def makes_calls(reply: str, expected: list[dict[str, Any]], *, as_bfcl: bool) -> bool:
+    """The reply must make each expected call and no other, in any order.
+
+    `as_bfcl` compares as its checker does: text without case, spaces and punctuation, and a list
+    of floats only with floats.
+    """
     calls = read_calls(reply)
     if calls is None or len(calls) != len(expected):
         return False
     fitting = [
-        [at for at, call in enumerate(calls) if _is_call(call, each, loose_text)]
-        for each in expected
+        [at for at, call in enumerate(calls) if _is_call(call, each, as_bfcl)] for each in expected
     ]
     taken_by: dict[int, int] = {}
 
@@ -49,11 +53,11 @@ def makes_calls(reply: str, expected: list[dict[str, Any]], *, loose_text: bool)
     return all(assign(wanted, set()) for wanted in range(len(expected)))
 
 
-def _is_call(call: Call, expected: dict[str, Any], loose_text: bool) -> bool:
-    return call[0] == expected["name"] and _fits(call[1], expected["arguments"], loose_text)
+def _is_call(call: Call, expected: dict[str, Any], as_bfcl: bool) -> bool:
+    return call[0] == expected["name"] and _fits(call[1], expected["arguments"], as_bfcl)
 
 
-def _fits(value: Any, accepted: Any, loose_text: bool) -> bool:
+def _fits(value: Any, accepted: Any, as_bfcl: bool) -> bool:
     if isinstance(value, Untyped) and not isinstance(accepted, str):
         value = _typed(value)
     if isinstance(accepted, dict):
@@ -62,18 +66,19 @@ def _fits(value: Any, accepted: Any, loose_text: bool) -> bool:
             isinstance(value, dict)
             and accepted["required"].keys() <= value.keys() <= options.keys()
             and all(
-                any(_fits(item, option, loose_text) for option in options[key])
+                any(_fits(item, option, as_bfcl) for option in options[key])
                 for key, item in value.items()
             )
         )
     if isinstance(accepted, list):
-        return (
-            isinstance(value, list)
-            and len(value) == len(accepted)
-            and all(_fits(*pair, loose_text) for pair in zip(value, accepted, strict=True))
-        )
+        if not (isinstance(value, list) and len(value) == len(accepted)):
+            return False
+        pairs = list(zip(value, accepted, strict=True))
+        if as_bfcl and any((type(one), type(other)) == (int, float) for one, other in pairs):
+            return False
+        return all(_fits(one, other, as_bfcl) for one, other in pairs)
     if isinstance(accepted, str) and isinstance(value, str):
-        if loose_text and _plain(accepted):
+        if as_bfcl and _plain(accepted):
             return _plain(value) == _plain(accepted)
         return value == (accepted.strip() if isinstance(value, Untyped) else accepted)
     return bool(value == accepted) and isinstance(value, bool) == isinstance(accepted, bool)
@@ -105,11 +110,13 @@ def answers_in_words(reply: str, question: str, functions: list[str]) -> bool:
     if functions and re.search(spelled_out, reply.strip()):
         return False
     said, asked = _words(reply), _words(question)
-    if len(said) < 3 or (asked and " ".join(reply.split()) in " ".join(question.split())):
+    if len(said) < 3 or said <= asked:
         return False
     # The words that decline are known only in English.
     is_other_script = sum(word.isascii() for word in said) < len(said) / 2
-    is_on_subject = any(len(word) > 3 for word in said & asked)
+    is_on_subject = sum(len(word) > 2 for word in said & asked - _FILLERS) >= (
+        1 if len(said) > 7 else 2
+    )
     return is_other_script or is_on_subject or bool(_DECLINES.search(reply))
 
 

@@ -213,3 +213,18 @@ def test_tests_that_cannot_all_be_run_are_refused(answer):
 def test_statements_that_allow_other_outputs(sentence, allows):
     found = sentence_allowing_other_outputs(f"Read n. {sentence}\n\nExample")
     assert found == (sentence if allows else None)
+
+
+def test_rows_with_several_right_outputs_are_set_aside_unless_there_is_a_checker(project):
+    tests = {"inputs": ["5", "8"], "outputs": ["1 4", "1 7"]}
+    questions = ["Split n. If there are several ways, print any.", "Print 1 and n - 1."]
+    rows = [{"question": question, "answer": tests} for question in questions]
+    project.build(rows, reward={"scorer": "code"})
+    assert project.reasons() == {0: "many_right_outputs"}
+    assert project.findings()["many_right_outputs"]["rows"] == [0]
+
+    checker = "def adds_up(n, _, output):\n    return sum(map(int, output.split())) == int(n)"
+    project.write("recipes/sums.py", checker)
+    project.build(rows, reward={"scorer": "code", "checker": "sums.py:adds_up"})
+    assert project.indexes() == [0, 1]
+    assert project.reward()("", "print(2, int(input()) - 2)", project.truths()[0]) == 1

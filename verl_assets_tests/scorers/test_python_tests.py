@@ -119,3 +119,10 @@ def test_tests_that_never_call_the_program_pay_nothing():
 )
 def test_the_names_that_a_program_must_define(tests, names):
     assert SCORER.called_names(SCORER.normalise(tests)) == names
+
+
+def test_a_name_that_the_prompt_lacks_is_named(project):
+    rows = [{"question": q, "answer": "assert bump(1) == 2"} for q in ("Write bump.", "Add one.")]
+    project.build(rows, reward={"scorer": "python_tests"})
+    finding = project.findings()["hidden_name"]
+    assert (finding["rows"], "bump" in finding["message"], project.indexes()) == ([1], True, [0, 1])
