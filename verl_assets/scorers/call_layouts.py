@@ -13,6 +13,7 @@ _JSON_TYPES = {
     **dict.fromkeys(("str", "string"), "string"),
     **dict.fromkeys(("bool", "boolean"), "boolean"),
 }
+_EMPTY_VALUES: dict[str, list[Any]] = {"string": [""], "array": [[]]}
 
 Json = dict[str, Any]
 
@@ -112,7 +113,7 @@ def _listed_pattern(arguments: Json, schema: Any) -> Json:
             raise RowError("unmatchable_answer", f"`{key}` has no list of accepted values")
         is_optional = "" in values and key not in (schema.get("required") or ())
         kind = _properties(schema).get(key, {}).get("type", "string")
-        empty = {"string": [""], "array": [[]]}.get(str(kind), []) if "" in values else []
+        empty = _EMPTY_VALUES.get(str(kind), []) if "" in values else []
         accepted = [_nested(value, _listed_pattern) for value in values if value != ""]
         pattern["optional" if is_optional else "required"][key] = accepted + empty
     return pattern

@@ -47,7 +47,9 @@ def _accepts(checker: Checker, given: str, expected: str, output: str) -> bool:
     """An output that the checker fails on is malformed, unless it fails on the expected one too."""
     try:
         return bool(checker(given, expected, output))
-    except (ValueError, LookupError, ArithmeticError, TypeError, AssertionError, StopIteration):
+    except (OSError, MemoryError):
+        raise
+    except Exception:
         checker(given, expected, expected)
         return False
 

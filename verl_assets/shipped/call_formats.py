@@ -131,7 +131,8 @@ def _gemma_value(text: str, at: int, closing: str) -> tuple[Any, int]:
     if not text.startswith(("{", "["), at):
         bare = _GEMMA_BARE[closing].match(text, at)
         return (Untyped(bare[0].strip()), bare.end()) if bare else ("", at)
-    closing, items, at = "}" if text[at] == "{" else "]", {}, at + 1
+    closing, at = "}" if text[at] == "{" else "]", at + 1
+    items: dict[str | int, Any] = {}
     while not text.startswith(closing, at):
         key = _GEMMA_KEY.match(text, at) if closing == "}" else None
         if at >= len(text) or (closing == "}" and not key):

@@ -85,7 +85,8 @@ def result_of(database: Path, query: str) -> list[Row]:
 
 def gives_same_result(database: Path, reference: str, query: str) -> bool:
     """Columns may come in any order, and so may rows unless the reference sorts them."""
-    expected, result = result_of(database, reference), []
+    expected = result_of(database, reference)
+    result: list[Row] = []
     values = {value for row in expected for value in row}
     try:
         with _rows(database, query) as rows:

@@ -87,15 +87,16 @@ def test_without_confinement_it_refuses_unless_allowed_or_sandboxed(monkeypatch,
 def test_a_program_that_spins_sleeps_or_swells_loses(monkeypatch):
     monkeypatch.setitem(runner._SECONDS, "stdin", 1)
     excesses = ["while 1: pass", "import time; time.sleep(99)", "bytearray(2 << 30)"]
+    excesses.append("import os\nfor _ in range(600): os.mkdir('a'), os.chdir('a')")
     with ThreadPoolExecutor() as threads:
-        assert list(threads.map(score, [f"print(6)\n{each}" for each in excesses])) == [0] * 3
+        assert list(threads.map(score, [f"print(6)\n{each}" for each in excesses])) == [0] * 4
 
 
 def waiting_program():
     """The process of a program that has written the file `ready`."""
     for process in psutil.Process().children(recursive=True):
         try:
-            if "solution.py" in process.cmdline() and os.path.exists(f"{process.cwd()}/ready"):
+            if os.path.exists(f"{process.cwd()}/ready"):
                 return process
         except psutil.Error:
             continue

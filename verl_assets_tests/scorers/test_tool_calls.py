@@ -42,7 +42,9 @@ FORMATS = {
     "hermes": call(**ARGUMENTS),
     "qwen3_coder": f"<tool_call>\n{FUNCTION}\n</tool_call>",
     "seed": f"<seed:tool_call>\n{FUNCTION}\n</seed:tool_call>",
-    "glm": f"<tool_call>w.get\n{tags('<arg_key>{}</arg_key><arg_value>{}</arg_value>')}</tool_call>",
+    "glm": "<tool_call>w.get\n"
+    + tags("<arg_key>{}</arg_key><arg_value>{}</arg_value>")
+    + "</tool_call>",
     "minimax": '<minimax:tool_call><invoke name="w.get">'
     + tags('<parameter name="{}">{}</parameter>')
     + "</invoke></minimax:tool_call>",

@@ -6,6 +6,7 @@ No limit is on the time of day. A process may use so much processor time, and be
 import contextlib
 import functools
 import glob
+import itertools
 import os
 import signal
 import subprocess
@@ -16,6 +17,8 @@ from typing import Any
 from verl_assets.shipped.programs.confinement import confine, library_folders, package_folders
 
 _TICK_SECONDS = 0.1
+# A small file counts as a larger one, which limits their number to 512.
+_MAX_FOLDER_BYTES, _LEAST_ENTRY_BYTES = 256 << 20, 512 << 10
 _PASSED_STATUS, _UNSTARTED_STATUS = 17, 18
 # A confined process cannot send these, even to itself.
 _OUTSIDE_SIGNALS = (signal.SIGKILL, signal.SIGTERM, signal.SIGHUP)
@@ -29,6 +32,7 @@ class Children:
         self._confine = functools.partial(confine, folder, seconds, memory_bytes, required)
         self._running: dict[int, Any] = {}
         self._seconds_asleep = 0.0
+        self._is_ended = False
 
     def start_python(self, source: str, stdin: Any, stdout: Any) -> "subprocess.Popen[bytes]":
         # `site` would run every package's .pth file, which can take longer than most tests.
@@ -70,18 +74,19 @@ class Children:
     def succeeds(self, pid: int) -> bool:
         """Waits for a process. Raises if it ended through no fault of its own."""
         signal.signal(signal.SIGALRM, self._tick)
-        signal.setitimer(signal.ITIMER_REAL, _TICK_SECONDS, _TICK_SECONDS)
+        signal.setitimer(signal.ITIMER_REAL, _TICK_SECONDS)
         _, status, usage = os.wait4(pid, 0)
+        signal.signal(signal.SIGALRM, lambda *_: None)
         signal.setitimer(signal.ITIMER_REAL, 0)
         code, process = os.waitstatus_to_exitcode(status), self._running.pop(pid)
         with contextlib.suppress(OSError):
             os.killpg(pid, signal.SIGKILL)  # what an unconfined program has started
-        is_over_limit = max(self._seconds_asleep, usage.ru_utime + usage.ru_stime) >= self._seconds
+        is_over_limit = self._is_ended or usage.ru_utime + usage.ru_stime >= self._seconds
         if -code in _OUTSIDE_SIGNALS and not is_over_limit:
             raise ChildProcessError(f"a process was killed from outside, by signal {-code}")
         if process:
             process.returncode = code
-            return code == 0
+            return code == 0 and not _is_overfull(self._folder)
         if code == _UNSTARTED_STATUS:
             raise ChildProcessError("the process for the tests could not be confined")
         return code == _PASSED_STATUS
@@ -96,10 +101,23 @@ class Children:
     def _tick(self, *_: Any) -> None:
         if all(map(_is_asleep, self._running)):
             self._seconds_asleep += _TICK_SECONDS
-        if self._seconds_asleep >= self._seconds:
+        if self._seconds_asleep >= self._seconds or _is_overfull(self._folder):
+            self._is_ended = True
             for pid in self._running:
                 with contextlib.suppress(ProcessLookupError):
                     os.kill(pid, signal.SIGKILL)
+        signal.setitimer(signal.ITIMER_REAL, _TICK_SECONDS)
+
+
+def _is_overfull(folder: str) -> bool:
+    total, folders = 0, [folder]
+    while folders and total <= _MAX_FOLDER_BYTES:
+        with contextlib.suppress(OSError), os.scandir(folders.pop()) as entries:
+            for entry in itertools.islice(entries, _MAX_FOLDER_BYTES // _LEAST_ENTRY_BYTES + 1):
+                total += max(entry.stat(follow_symlinks=False).st_size, _LEAST_ENTRY_BYTES)
+                if entry.is_dir(follow_symlinks=False):
+                    folders.append(entry.path)
+    return total > _MAX_FOLDER_BYTES
 
 
 def _is_asleep(pid: int) -> bool:

@@ -8,6 +8,8 @@ import resource
 import signal
 import struct
 import sys
+import tempfile
+from collections.abc import Iterator
 
 from verl_assets.shipped.programs.system_calls import filter_system_calls
 
@@ -34,6 +36,17 @@ def confine(folder: str, seconds: int, memory_bytes: int, required: bool) -> Non
     steps = [_restrict_files(folder), _drop_privileges(), filter_system_calls()]
     if required and not all(steps):
         raise PermissionError("this machine cannot confine a process")
+
+
+@contextlib.contextmanager
+def scratch_folder() -> Iterator[str]:
+    """Nothing that a program leaves in it can make its removal raise."""
+    folder = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
+    try:
+        yield folder.name
+    finally:
+        with contextlib.suppress(RecursionError):
+            folder.cleanup()
 
 
 def hide_memory() -> None:

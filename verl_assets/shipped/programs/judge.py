@@ -5,19 +5,15 @@ prints the job's password and a verdict, or else fails, which means that the rep
 scored. It runs nobody's code in its own process.
 """
 
-import contextlib
 import json
 import os
-import shutil
 import subprocess
 import sys
-import tempfile
-from collections.abc import Iterator
 from typing import Any
 
 from verl_assets.shipped.programs.children import Children
 from verl_assets.shipped.programs.comparison import has_decimals, same_results, same_tokens
-from verl_assets.shipped.programs.confinement import MAX_FILE_BYTES, hide_memory
+from verl_assets.shipped.programs.confinement import MAX_FILE_BYTES, hide_memory, scratch_folder
 from verl_assets.shipped.programs.tester import run_tests
 
 Job = dict[str, Any]
@@ -28,14 +24,8 @@ exec(compile(open(__file__, "rb").read(), __file__, "exec"))
 """
 
 
-@contextlib.contextmanager
-def _new_folder(job: Job) -> Iterator[tuple[str, Children]]:
-    folder = tempfile.mkdtemp()
-    try:
-        yield folder, Children(folder, job["seconds"], job["memory_bytes"], job["must_confine"])
-    finally:
-        with contextlib.suppress(RecursionError):
-            shutil.rmtree(folder, ignore_errors=True)
+def _children(job: Job, folder: str) -> Children:
+    return Children(folder, job["seconds"], job["memory_bytes"], job["must_confine"])
 
 
 def _output(job: Job, given: str, source: str) -> str | None:
@@ -43,7 +33,8 @@ def _output(job: Job, given: str, source: str) -> str | None:
 
     Its input and output are files, as in contests, where programs ask for their input's size.
     """
-    with _new_folder(job) as (folder, children):
+    with scratch_folder() as folder:
+        children = _children(job, folder)
         for name, text in (("solution.py", job["code"]), (".stdin", given)):
             with open(os.path.join(folder, name), "wb") as file:
                 file.write(text.encode(errors="replace"))
@@ -89,7 +80,8 @@ def _judge_calls(job: Job) -> bool | list[str]:
 
 
 def _judge_tests(job: Job) -> bool:
-    with _new_folder(job) as (_, children):
+    with scratch_folder() as folder:
+        children = _children(job, folder)
         candidate: Any = children.start_python(job["driver"], subprocess.PIPE, subprocess.PIPE)
         tester = children.start_check(lambda: run_tests(job, candidate))
         candidate.stdin.close()

@@ -6,15 +6,15 @@ import os
 import secrets
 import subprocess
 import sys
-import tempfile
 import threading
+import types
 import urllib.request
 from collections.abc import Mapping
 from typing import Any
 
 from verl_assets.shipped.attempt import UnscoredError
 from verl_assets.shipped.packing import shipped
-from verl_assets.shipped.programs.confinement import package_folders
+from verl_assets.shipped.programs.confinement import package_folders, scratch_folder
 
 _JUDGE = shipped("verl_assets.shipped.programs.judge")
 _CALLER = shipped("verl_assets.shipped.programs.caller")
@@ -25,7 +25,9 @@ _DRIVERS = {"stdin": "", "calls": _CALLER, "tests": _CANDIDATE}
 _SECONDS = {"stdin": 10, "calls": 30, "tests": 10}
 # verl's own defaults.
 _MEGABYTES, _MAX_CONCURRENT = 1024, 64
-_SLOTS: dict[tuple[str, int], threading.Semaphore] = {}
+# A mix loads this module once for each of its parts, and they must all keep to one limit.
+_SHARED = sys.modules.setdefault("_program_slots", types.ModuleType("_program_slots"))
+_SLOTS: dict[tuple[str, int], threading.Semaphore] = vars(_SHARED).setdefault("slots", {})
 
 
 class UnconfinedError(RuntimeError):
@@ -74,7 +76,7 @@ def _slots(url: str, limit: int) -> threading.Semaphore:
 def _run_here(request: str, patience: int) -> tuple[str, str]:
     variables = {name: os.environ[name] for name in ("LD_LIBRARY_PATH",) if name in os.environ}
     try:
-        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        with scratch_folder() as folder:
             ran = subprocess.run(
                 [sys.executable, "-I", "-S", "-c", _JUDGE, *package_folders()],
                 input=request,

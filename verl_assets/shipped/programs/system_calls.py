@@ -39,7 +39,7 @@ _ALL_BITS, _CLONE_THREAD, _O_TRUNC = 0xFFFFFFFF, 0x10000, 0x200
 # Landlock before Linux 6.2 lets a file that is opened only for reading be truncated.
 _OPEN_MODES = (_O_TRUNC | 3, (0, 1, 2, _O_TRUNC | 1, _O_TRUNC | 2))
 # Conditions on some calls: an argument's position, a mask, and the values allowed under it.
-_CONDITIONS = {
+_CONDITIONS: dict[str, list[tuple[int, int, tuple[int, ...]]]] = {
     "open": [(1, *_OPEN_MODES)],
     "openat": [(2, *_OPEN_MODES)],
     "clone": [(0, _CLONE_THREAD, (_CLONE_THREAD,))],
