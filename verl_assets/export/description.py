@@ -32,6 +32,7 @@ from verl_assets.recipe.source import ORIGIN_KEYS
 from verl_assets.records.ledger import Counts, add_counts
 from verl_assets.schema.findings import errors_first
 from verl_assets.shipped.packing import shipped
+from verl_assets.stages.audited import audit_report
 from verl_assets.stages.build import Build
 from verl_assets.stages.dataset import Dataset
 from verl_assets.stages.labels import decision_counts
@@ -63,6 +64,9 @@ def describe(
     files |= {name: _measured(file) for name, file in others.items() if name not in files}
     for findings in written.findings.values():
         flag_guessable(findings)
+    for split in counts:  # the sample's findings go with each split's first file
+        for name in [name for name, file in written.files.items() if file.split == split][:1]:
+            audit_report(rows, build).add_to(written.findings[name], split)
     duplicates, overlap = _repeats(build, written, list(counts), engine)
     notes = [note.format(count=count) for note, count in tallies.notes.items()]
     job = job_of(build, files, tallies.survey)
@@ -168,7 +172,4 @@ def _audit(build: Build, rows: Dataset) -> AuditCounts | None:
             add_counts(whole.rows, audit.rows)
             add_counts(whole.evidence, audit.evidence)
         return whole
-    found = rows.at("rewarded").summary
-    return (
-        AuditCounts(found.audit, found.audit_note, found.evidence) if build.recipe.reward else None
-    )
+    return audit_report(rows, build).counts

@@ -36,8 +36,9 @@ MEDIA_FILE = re.compile(r"[0-9a-f]{32}\.\w+")
 _WON = {
     "solution": "by a real solution",
     "respelled": "by a respelled answer",
-    "echo": "only by an echo of the ground truth",
+    "echo": "only by a copy of the ground truth",
 }
+_OUTCOMES = {"echo_only": "tested only with a copy of the ground truth"}
 
 
 class File(msgspec.Struct, omit_defaults=True, kw_only=True):
@@ -75,7 +76,7 @@ class AuditCounts(msgspec.Struct):
     def __str__(self) -> str:
         shown = ", ".join(f"{self.evidence[k]:,} {_WON[k]}" for k in _WON if k in self.evidence)
         counts = [
-            f"{count:,} {outcome.replace('_', ' ')}"
+            f"{count:,} {_OUTCOMES.get(outcome, outcome.replace('_', ' '))}"
             + f" ({shown})" * bool(outcome == "passed" and shown)
             for outcome, count in self.rows.items()
         ]
