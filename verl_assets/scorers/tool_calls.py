@@ -89,6 +89,9 @@ class ToolCalls(Scorer):
         calls = _calls(ground_truth)
         return "\n".join(calls) or "None of these functions can do what you ask."
 
+    def other_answers(self, ground_truth: Any) -> list[str]:
+        return [] if _calls(ground_truth) else ["I cannot do that."]
+
     def wrong_answer(self, ground_truth: Any) -> str:
         return _call("no_such_function", {})
 
