@@ -57,7 +57,8 @@ class Scoring:
         is_own = scorer.form == "any" or bool(reward.get("function"))
         formats = reply_formats(scorer, is_own, reward.get("reply"))
         audited = manifest.audit.rows if manifest.audit else {}
-        is_known = not is_own or (bool(audited.get("passed")) and "not_audited" not in audited)
+        was_won = bool(audited.keys() & {"passed", "echo_only", "won_by_a_cheat"})
+        is_known = not is_own or (was_won and "not_audited" not in audited)
         is_enforced = is_known and reward.get("audit", "enforce") == "enforce"
         full = reward.get("full_reward", 1.0)
         may_run, has_solutions = reward.get("run_code", False), "solution" in reward
