@@ -1,4 +1,5 @@
 PYTHON ?= python3
+PORT ?= 3000
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode
 TRAINER := .venv-trainer
@@ -32,7 +33,8 @@ ui: export DAGSTER_HOME ?= $(CURDIR)/.dagster
 ui: .venv/.core
 	mkdir -p "$(DAGSTER_HOME)"
 	test -e "$(DAGSTER_HOME)/dagster.yaml" || cp dagster.yaml "$(DAGSTER_HOME)/"
-	PATH="$(CURDIR)/$(BIN):$$PATH" dagster dev --workspace workspace.yaml
+	PATH="$(CURDIR)/$(BIN):$$PATH" exec $(BIN)/python -m verl_assets.orchestration.dev \
+		--workspace workspace.yaml --port $(PORT)
 
 # Needs Java 17 and Chromium.
 integration: .venv/.dev
