@@ -4,6 +4,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from verl_assets_tests.hdfs import hdfs  # noqa: F401
+from verl_assets_tests.s3 import s3  # noqa: F401
 
 _QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
 _LOOPBACK = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"

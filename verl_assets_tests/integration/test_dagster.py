@@ -5,6 +5,7 @@ import shutil
 from contextlib import contextmanager
 
 import dagster as dg
+import psutil
 import pytest
 import requests
 from playwright.sync_api import expect
@@ -14,6 +15,13 @@ from verl_assets_tests.integration.pages import HOSTILE, photograph
 from verl_assets_tests.places import DATA, PROJECT
 from verl_assets_tests.project import sums
 from verl_assets_tests.servers import addresses, end, eventually, family, free_port
+
+IS_WHOLE = """e => {
+    const right = e.getBoundingClientRect().right;
+    const isCut = e.clientWidth && e.scrollWidth > e.clientWidth + 1;
+    const edge = Math.min(e.closest("td, body").getBoundingClientRect().right + 1, innerWidth);
+    return !isCut && right <= edge;
+}"""
 
 
 @pytest.fixture
@@ -72,21 +80,35 @@ class Ui:
         before = len(self.instance.get_runs())
         start()
         eventually(lambda: len(self.instance.get_runs()) > before, 200, 1)
-        eventually(lambda: self.instance.get_runs()[0].is_finished, 200, 1)
-        return self.instance.get_runs()[0].status.name
+        self.run_id = self.instance.get_runs()[::-1][before].run_id
+        eventually(lambda: self.instance.get_run_by_id(self.run_id).is_finished, 200, 1)
+        return self.instance.get_run_by_id(self.run_id).status.name
+
+    def open_graph(self, group):
+        self.page.goto(f"{self.url}/locations/verl_assets/asset-groups/{group}/lineage")
 
     def materialize(self, group):
-        self.page.goto(f"{self.url}/locations/verl_assets/asset-groups/{group}/lineage")
+        self.open_graph(group)
         button = self.page.get_by_role("button", name=re.compile("Materialize all"))
         return self.wait_for_run(button.click)
 
     def open_failure(self):
-        run = self.instance.get_runs()[0].run_id
-        self.page.goto(f"{self.url}/runs/{run}?logs=type%3ASTEP_FAILURE")
+        self.page.goto(f"{self.url}/runs/{self.run_id}?logs=type%3ASTEP_FAILURE")
 
     def shows(self, *texts):
         for text in texts:
             expect(self.page.get_by_text(text).first).to_be_visible()
+
+    def shows_whole(self, text):
+        self.shows(text)
+        assert self.page.get_by_text(text).first.evaluate(IS_WHOLE)
+
+
+def is_up(url):
+    try:
+        return requests.get(f"{url}/server_info", timeout=5).ok
+    except requests.RequestException:
+        return False
 
 
 @contextmanager
@@ -94,73 +116,102 @@ def opened(project, page):
     url = f"http://127.0.0.1:{(port := free_port())}"
     expect.set_options(timeout=30_000)
 
-    def is_up():
-        try:
-            return requests.get(f"{url}/server_info", timeout=5).ok
-        except requests.RequestException:
-            return False
-
     with (
         running(project, "dagster", "dev", "-p", port) as server,
         dg.DagsterInstance.get() as instance,
     ):
-        eventually(is_up, pause=1)
+        eventually(lambda: is_up(url), pause=1)
         assert addresses(family(server.pid)) == {"127.0.0.1"}
         page.add_init_script("localStorage.setItem('communityNux', '1')")
         yield Ui(page, url, instance)
 
 
-def test_the_ui_materializes_demo_and_shows_its_export(project, home, page):
+def test_the_ui_tells_the_truth_about_a_source_a_mix_and_a_trial(project, home, page):
+    project.recipe(sums(4), description="Sums, for AIME 2024 (a look-alike)")
+    project.write("recipes/both.yaml", "mix: {parts: [mine]}")
     with opened(project, page) as ui:
-        assert ui.materialize("demo") == "SUCCESS"
-        assert project.manifest("demo")["audit"]["rows"] == {"passed": 16}
-        page.set_viewport_size({"width": 1400, "height": 520})
-        page.reload()
-        ui.shows("3 / 3 Passed", "2 / 2 Passed")
+        assert ui.materialize("both") == "SUCCESS"
+        ui.open_graph("mine")
+        ui.shows("4 / 4 Passed")
+        page.set_viewport_size({"width": 1440, "height": 560})
         photograph(page, "ui")
-        page.set_viewport_size({"width": 1400, "height": 2000})
-        page.goto(f"{ui.url}/assets/demo/exported")
-        ui.shows("report.html", "requires", "nothing beyond verl")
+        assert page.get_by_text("Unsynced").count() == 0
+
+        source = dg.AssetKey(["mine", "source"])
+        observed = ui.instance.get_latest_data_version_record(source, True).storage_id
+        project.write("mine.jsonl", sums(7))
+        eventually(
+            lambda: ui.instance.get_latest_data_version_record(source, True).storage_id > observed
+        )
+        for group in ("mine", "both"):
+            ui.open_graph(group)
+            eventually(lambda: page.get_by_text("Unsynced").count() >= 4)
+        assert ui.materialize("both") == "SUCCESS"
+        assert len(project.rows("both")) == 7
+
+        project.run("build", "mine", "--limit", 2)
+        page.set_viewport_size({"width": 1440, "height": 2400})
+        page.goto(f"{ui.url}/assets/mine/exported")
+        ui.shows("This is a trial", "report.html", "nothing beyond verl", "(a look-alike). The")
         photograph(page, "asset")
-        page.get_by_text("Show Markdown").first.click()
-        ui.shows("A ferry carries 48 cars")
-        fits = "all => all.map(e => e.scrollWidth <= e.clientWidth + 1)"
-        assert set(page.locator("pre").evaluate_all(fits)) == {True}
+        ui.shows_whole(re.compile("verl-assets launch .*/versions/[0-9a-f]{16} --model MODEL"))
+        ui.shows_whole(re.compile("data.train_files=.*/train.parquet"))
+        page.goto(f"{ui.url}/assets/mine?view=folder")
+        ui.shows("AIME 2024 (a look-alike).")
 
 
-def test_the_ui_explains_bad_rows_and_how_to_go_on(project, home, page):
+def test_the_ui_explains_bad_rows_suspects_and_a_broken_recipe(project, home, page):
     bad = [{"question": f"{HOSTILE} {n}", "answer": "1/2"} for n in range(9)]
-    project.recipe(sums(3) + bad, name="bad", description=HOSTILE)
+    project.write("replies.jsonl", [{**sums(3)[2], "reply": ["#### 5"] * 8}])
+    replies = {"path": "../replies.jsonl", "match": "question", "reply": "reply"}
+    recipe = project.recipe(sums(3) + bad, name="bad", description=HOSTILE, replies=replies)
     with opened(project, page) as ui:
-        page.set_viewport_size({"width": 1400, "height": 1600})
+        page.set_viewport_size({"width": 1440, "height": 1600})
         assert ui.materialize("bad") == "FAILURE"
         page.goto(f"{ui.url}/assets/bad/rewarded?view=checks&checkDetail=ground_truths")
-        ui.shows("is not a plain number", "raise `max_rejected`", "First 3 of 9", "rejected.jsonl")
+        ui.shows("is not a plain number", "First 3 of 9", "rejected.jsonl", "bad.jsonl")
         photograph(page, "check")
+        ui.shows_whole("raise `max_rejected`")
         page.goto(f"{ui.url}/assets/bad/raw")
-        expect(page.get_by_text(HOSTILE, exact=True).first).to_be_visible()
+        ui.shows(HOSTILE)
         assert page.locator("img[src=x]").count() == 0
 
         ui.open_failure()
-        ui.shows("in a new run, from `raw` on")
         project.write("bad.jsonl", sums(3))
         button = page.get_by_role("button", name=re.compile("Re-execute"))
-        button.locator("xpath=following::button[1]").click(timeout=20_000)
-        assert ui.wait_for_run(page.get_by_text("From failure", exact=True).click) == "FAILURE"
-        ui.open_failure()
-        photograph(page, "again")
-        ui.shows("belongs to an older recipe or source")
-        assert ui.materialize("bad") == "SUCCESS"
+        button.locator("xpath=following::button[1]").click()
+        assert ui.wait_for_run(page.get_by_text("From failure", exact=True).click) == "SUCCESS"
+        assert len(project.rows("bad")) == 3
+        page.goto(f"{ui.url}/assets/bad/exported?view=checks&checkDetail=suspects")
+        ui.shows("Suspect ground truths: 1", "verl-assets label bad")
+        photograph(page, "suspects")
+        page.goto(f"{ui.url}/assets/bad/graded")
+        page.locator("tr", has_text="suspect_rows").get_by_text("Show Markdown").click()
+        ui.shows("verl-assets label bad train:2 --answer 5")
+        photograph(page, "graded")
 
-
-def test_the_ui_gives_the_error_of_a_recipe_that_broke_since_it_loaded(project, home, page):
-    edited = project.recipe(sums(3), name="edited")
-    with opened(project, page) as ui:
-        edited.write_text("promt: x")
-        assert ui.materialize("edited") == "FAILURE"
+        assert ui.wait_for_run(lambda: recipe.write_text("promt: x")) == "FAILURE"  # the sensor's
         ui.open_failure()
         ui.shows("Did you mean 'prompt'?")
-        assert page.get_by_text("framework error").count() == 0
+        ui.open_graph("bad")
+        ui.shows("Failed")
+        photograph(page, "broken")
+
+
+def test_make_ui_ends_all_its_processes_on_sigterm(project, home):
+    port = free_port()
+    arguments = "-C", PROJECT, "-o", ".venv/.core", "ui", f"PORT={port}"
+    with (project.root / "log").open("w") as log:
+        make = project.start(shutil.which("make"), *arguments, log=log)
+    try:
+        eventually(lambda: is_up(f"http://127.0.0.1:{port}"), pause=1)
+    finally:
+        processes = family(make.pid)
+        make.terminate()
+        try:
+            assert not psutil.wait_procs(processes, 60)[1]
+        finally:
+            end(processes)
 
 
 @pytest.mark.skipif(not DATA.is_dir(), reason="needs the public datasets")

@@ -1,6 +1,8 @@
 """The package, installed away from its checkout with none of its extras."""
 
+import os
 import random
+import re
 import subprocess
 import sys
 import tomllib
@@ -9,7 +11,9 @@ import pytest
 
 from verl_assets.storage.store import open_store
 from verl_assets_tests.places import PROJECT
-from verl_assets_tests.project import BIN, sha256, sums
+from verl_assets_tests.project import BIN, Project, sha256, sums
+
+DG = "1.13.27"
 
 
 def run(*command):
@@ -42,6 +46,28 @@ def test_demo_builds_in_an_empty_folder(project, origin):
         command = "build", "demo", "--limit=1", option
         output = project.spawn(*command, program=project.root / "env/bin/verl-assets", status=2)
         assert f"needs the '{extra}' extra" in output
+
+
+def test_a_dg_project_materializes_a_recipe_through_the_component(project):
+    run("git", "clone", "--quiet", PROJECT, "copy")
+    run(BIN / "uv", "build", "--wheel", "--out-dir", "dist", "copy")
+    run(sys.executable, "-m", "venv", "--without-pip", "env")
+    install = BIN / "uv", "pip", "install", "--python", "env"
+    run(
+        *install, *project.root.glob("dist/*.whl"), f"dagster-dg-cli=={DG}", f"create-dagster=={DG}"
+    )
+    quiet = {"DAGSTER_DG_UPDATE_CHECK_ENABLED": "0", "DG_CLI_CONFIG": str(project.root / "dg.toml")}
+    project.write("dg.toml", "[cli.telemetry]\nenabled = false")
+    scripts = project.root / "env/bin"
+    project.spawn("project", "theirs", "--no-uv-sync", program=scripts / "create-dagster", **quiet)
+    run(*install, "--no-deps", "--editable", "./theirs")
+    theirs = Project(project.root / "theirs")
+    manual = (PROJECT / "docs/dagster.md").read_text()
+    theirs.write(*re.search(r"(?s)# (src/\S+defs.yaml)\n(.*?)```", manual).groups())
+    theirs.write("src/theirs/defs/rl/recipes/sums.yaml", "extends: demo")
+    variables = {"PATH": f"{scripts}:{os.environ['PATH']}", **quiet}
+    theirs.spawn("launch", "--assets", 'key:"rl/sums/*"', program=scripts / "dg", **variables)
+    assert len(theirs.rows("sums")) == 12
 
 
 def test_the_lowest_releases_that_are_allowed_build_and_publish(project, hdfs):

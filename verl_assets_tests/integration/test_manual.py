@@ -23,7 +23,7 @@ def test_its_commands_run_and_its_recipes_build(project, file):
             project.spawn("-ec", text, program="/bin/sh")
         elif named := re.match(r"# (\S+\.(?:yaml|py))\n", text):
             project.write(named[1], text)
-            names += [named[1]] if language == "yaml" else []
+            names += [named[1]] if language == "yaml" and "defs.yaml" not in named[1] else []
         elif language == "python":
             project.spawn("-c", text, program="python")
         else:

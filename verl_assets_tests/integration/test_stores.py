@@ -8,33 +8,17 @@ import time
 import uuid
 from http.server import BaseHTTPRequestHandler
 
-import boto3
 import pytest
 import requests
-from moto.server import ThreadedMotoServer
 
 import verl_assets as va
 from verl_assets.storage import lease
 from verl_assets.storage.store import open_store
 from verl_assets_tests import clips
 from verl_assets_tests.project import jsonl, sha256, sums
+from verl_assets_tests.s3 import SECRET
 from verl_assets_tests.servers import addresses, eventually, family, free_port, serving
 from verl_assets_tests.storage import faults
-
-SECRET = "StandInSecretKey0123456789"
-
-
-@pytest.fixture
-def s3(monkeypatch):
-    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
-    server.start()
-    monkeypatch.setenv("AWS_ENDPOINT_URL", "http://{}:{}".format(*server.get_host_and_port()))
-    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "stand-in")
-    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", SECRET)
-    monkeypatch.setenv("AWS_DEFAULT_REGION", "us-east-1")
-    boto3.Session().client("s3").create_bucket(Bucket="bucket")
-    yield "s3://bucket"
-    server.stop()
 
 
 @pytest.fixture(params=["hdfs", "s3"])
