@@ -28,6 +28,7 @@ SAMPLE_CALLS = 200
 PROGRAM_CALLS = 8000
 """That for the first pass over each split, where a scorer of ours runs programs."""
 _CALLS_PER_PROGRAM_ROW = 8
+_PROGRAM_SAMPLE_CALLS = 100
 _TIMED_CALLS = 8
 _ROWS_AT_ONCE = 4096
 _MAX_REMEMBERED = 200_000
@@ -94,7 +95,7 @@ class Auditor:
         rows = calls // _CALLS_PER_PROGRAM_ROW
         self._announce(
             f"This reward is slow, so the audit tries the first {rows:,} rows of each split, in at "
-            f"most {calls:,} calls (`reward.audit_calls`), and then a sample."
+            f"most {calls:,} calls (`reward.audit_calls`), and cheats in {_PROGRAM_SAMPLE_CALLS} more."
         )
         return np.flatnonzero(indexes < rows)
 
@@ -151,7 +152,7 @@ class Auditor:
             except ConnectsError:  # it needs the network for some replies only
                 cost = "paid"
         is_only_pass = not (cost == self.declared_cost == "slow")
-        budget = (self.calls if is_only_pass else None) or SAMPLE_CALLS
+        budget = (self.calls or SAMPLE_CALLS) if is_only_pass else _PROGRAM_SAMPLE_CALLS
         if is_only_pass:
             what = "is slow" if cost == "slow" else "calls a server"
             self._announce(

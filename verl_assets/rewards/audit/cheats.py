@@ -41,14 +41,14 @@ def constant_replies(traits: RewardTraits, row: RowFacts, form: str) -> list[Che
     scorer = traits.scorer
     answers = dict.fromkeys(scorer.free_answers, "a constant answer")
     replies = {}
-    # Our scorers of plain answers and of programs are not won so: only their sample is tried.
-    if traits.is_own or row.question is not None or not (scorer.plain_answers or scorer.runs_code):
+    is_sample = row.question is not None
+    # Our scorers of plain answers are not won so, and only their sample is tried.
+    if not traits.runs_every_reply and (traits.is_own or is_sample or not scorer.plain_answers):
         replies = {"x": "a meaningless reply", REFUSAL: "a refusal"}
+        replies |= {reply: what for what, reply in _FOOL_JUDGES.items() if is_sample}
     if traits.is_own:
         is_query = _QUERY.match(row.solution or to_text(row.truth))
         answers["SELECT 1 WHERE 0" if is_query else "[]"] = "an empty result"
-    if row.question is not None:
-        replies |= {reply: what for what, reply in _FOOL_JUDGES.items()}
     known = row.solution, scorer.right_answer(row.truth), *scorer.other_answers(row.truth)
     right = {_packed(answer).lower() for answer in known if answer}
     texts = {form.replace("{answer}", a): w for a, w in answers.items() if _is_new(a, right)}

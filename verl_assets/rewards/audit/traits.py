@@ -27,6 +27,11 @@ class RewardTraits:
     def knows_format(self) -> bool:
         return not self.is_own or len(self.formats) == 1
 
+    @property
+    def runs_every_reply(self) -> bool:
+        """Whether any text costs a run of the tests, so that only cheats that could win are tried."""
+        return self.scorer.runs_code and not self.is_own
+
     def as_generated(self, reply: str) -> str:
         """The text that the reward would get from a model that replied so."""
         thinks = self.opens_thinking or self.thinking == "required"

@@ -78,7 +78,8 @@ class Trial:
         )
         """False where the ground truth describes a task, such as a puzzle's numbers."""
         self._right = row.solution or scorer.right_answer(row.truth)
-        self._wrong = scorer.wrong_answer(row.truth) if self._is_answer else None
+        has_wrong = self._is_answer and not traits.runs_every_reply
+        self._wrong = scorer.wrong_answer(row.truth) if has_wrong else None
 
     def steps(self) -> Steps[None]:
         try:
