@@ -85,13 +85,8 @@ def _sampled(rows: Dataset, build: Build) -> AuditReport:
         return AuditReport(counts, fatal=counts.note)
     if audit.auditor is None:
         return AuditReport(counts)
-    if build.scratch and "not_sampled" in counts.rows:
-        note = "A preview makes no calls of a slow or paid reward."
-        return AuditReport(msgspec.structs.replace(counts, note=note))
-    key, cache = (
-        digest(audit, build.recipe.reward, [stage.edition for stage in rows.chain]).encode(),
-        audit.auditor.cache,
-    )
+    key = digest(audit, build.recipe.reward, [stage.edition for stage in rows.chain]).encode()
+    cache = audit.auditor.cache
     if stored := cache.get([key]).get(key):
         return msgspec.convert(stored, AuditReport)
     try:
@@ -180,7 +175,7 @@ def _with_terms(report: AuditReport, rows: Dataset, build: Build) -> AuditReport
 
 def is_audited(recipe: Recipe) -> bool:
     """A mix's rows were audited in its parts, so only its own terms are."""
-    return bool(recipe.reward or (recipe.mix and recipe.mix.reward and recipe.mix.reward.terms))
+    return bool(recipe.reward or (recipe.mix and recipe.mix.reward.terms))
 
 
 def judge_audit(rows: Dataset, build: Build) -> Verdict:

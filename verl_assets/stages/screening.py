@@ -13,11 +13,13 @@ from verl_assets.digests import code_digest, digest
 from verl_assets.errors import RowError
 from verl_assets.formats.kinds import formats
 from verl_assets.recipe.model import Recipe
+from verl_assets.recipe.reward import Reward
 from verl_assets.records.batch import Batch, Columns, Problems, positions
 from verl_assets.records.ledger import Summary
 from verl_assets.rewards.audit.auditor import Auditor
 from verl_assets.rewards.audit.cache import AuditCache
 from verl_assets.rewards.audit.faults import Doubt
+from verl_assets.rewards.audit.function import RewardFunction
 from verl_assets.rewards.audit.probes import reply_formats
 from verl_assets.rewards.audit.results import Rulings, counts_of
 from verl_assets.rewards.audit.rows import AuditedTable
@@ -46,27 +48,15 @@ class RecipeAudit:
         """For a recipe that has a `reward`."""
         recipe, reward, function = build.recipe, build.recipe.reward, build.reward_function
         assert reward
-        scorer = reward.resolved_scorer
-        if reward.audit == "skip":
-            return cls(recipe, why_not="The audit is off: `reward.audit` is skip.")
-        if function is None:
-            return cls(recipe, why_not="No right reply can be written for this reward.")
-        if scorer.runs_code and (function.is_own or function.is_verls) and not reward.run_code:
-            why = (
-                "No code was run: this function does not confine it, and `reward.run_code` is off."
-            )
-            return cls(recipe, why_not=why)
-        judge = None if function.needs else reward.second_opinion
-        if function.needs and (not reward.second_opinion or scorer.needs()):
-            return cls(recipe, why_not=f"The reward needs: {'; '.join(function.needs.values())}")
-        # A second opinion whose server is known only at launch is left out.
-        cost = scorer.cost if function.needs else function.cost
-        settings = {"second_opinion": False} if function.needs else {}
-        settings |= (
-            {"unconfined": True}
-            if reward.run_code and scorer.runs_code and not function.is_own
-            else {}
-        )
+        if why_not := _why_not(reward, function):
+            return cls(recipe, why_not=why_not)
+        assert function
+        scorer, cost, judge = reward.resolved_scorer, function.cost, reward.second_opinion
+        settings = {}
+        if function.needs:  # a second opinion whose server is known only at launch is left out
+            cost, judge, settings["second_opinion"] = scorer.cost, None, False
+        if reward.run_code and scorer.runs_code and not function.is_own:
+            settings["unconfined"] = True
         traits = RewardTraits(
             scorer,
             reply_formats(scorer, function.is_own, reward.reply),
@@ -74,12 +64,15 @@ class RecipeAudit:
             function.is_own,
             function.reads_extra_info,
             function.thinking,
+            has_own_terms=any(term.function for term in reward.terms.values()),
             judge=judge,
         )
         libraries = function.environment_state()
         file = build.cache / "audit" / f"{digest(function.digest, libraries, code_digest())}.sqlite"
         cache = AuditCache(file, refreshes=build.recompute)
-        auditor = Auditor(function, traits, cost, settings, reward.audit_calls, cache)
+        auditor = Auditor(
+            function, traits, cost, settings, reward.audit_calls, cache, bool(build.scratch)
+        )
         return cls(recipe, auditor, libraries=libraries)
 
     def apply(self, batch: Batch, problems: Problems, summary: Summary) -> Columns:
@@ -109,10 +102,8 @@ class RecipeAudit:
         assert self.recipe.reward
         if not (scorer := self.recipe.reward.resolved_scorer).runs_code:
             return []
-        places, sound = (
-            positions(problems.keep(len(batch))),
-            batch.filter(problems.keep(len(batch))),
-        )
+        keep = problems.keep(len(batch))
+        places, sound = positions(keep), batch.filter(keep)
         found = list(prompt_faults(scorer, sound.columns["ground_truth"], sound.columns["prompt"]))
         for at, fault in (pair for pair in found if pair[1].rejects):
             problems[places[at]] = RowError(fault.code, f"{fault.fault}. {doubt_of(fault).fix}")
@@ -133,6 +124,20 @@ class RecipeAudit:
         summary = Summary(shapes=shapes_in(batch))
         table = Assembly.of(self.recipe, summary, kind=formats()["rl"]).table(batch)
         return AuditedTable(table, self.auditor.traits, given)
+
+
+def _why_not(reward: Reward, function: RewardFunction | None) -> str:
+    """Why the audit cannot run at all, if it cannot."""
+    scorer = reward.resolved_scorer
+    if reward.audit == "skip":
+        return "The audit is off: `reward.audit` is skip."
+    if function is None:
+        return "No right reply can be written for this reward."
+    if scorer.runs_code and (function.is_own or function.is_verls) and not reward.run_code:
+        return "No code was run: this function does not confine it, and `reward.run_code` is off."
+    if function.needs and (not reward.second_opinion or scorer.needs()):
+        return f"The reward was not run. It needs: {'; '.join(function.needs.values())}"
+    return ""
 
 
 def enforces(recipe: Recipe) -> bool:

@@ -29,6 +29,7 @@ PROGRAM_CALLS = 8000
 """That for the first pass over each split, where a scorer of ours runs programs."""
 _CALLS_PER_PROGRAM_ROW = 8
 _PROGRAM_SAMPLE_CALLS = 100
+_PREVIEWED_PROGRAMS = 3
 _TIMED_CALLS = 8
 _ROWS_AT_ONCE = 4096
 _MAX_REMEMBERED = 200_000
@@ -61,6 +62,7 @@ class Auditor:
     calls: int | None = None
     """Replaces the usual budget."""
     cache: AuditCache = field(default=AuditCache(), metadata={"key": False})
+    is_preview: bool = False
 
     def screen(self, audited: AuditedTable, indexes: np.ndarray) -> Rulings:
         """The first pass. It leaves to the sample any reward that is too costly for every row."""
@@ -91,11 +93,14 @@ class Auditor:
             return np.arange(len(indexes))
         if not (cost == self.declared_cost == "slow"):
             return np.arange(0)
+        if self.is_preview:
+            return np.flatnonzero(indexes < _PREVIEWED_PROGRAMS)
         calls = self.calls or PROGRAM_CALLS
         rows = calls // _CALLS_PER_PROGRAM_ROW
         self._announce(
             f"This reward is slow, so the audit tries the first {rows:,} rows of each split, in at "
-            f"most {calls:,} calls (`reward.audit_calls`), and cheats in {_PROGRAM_SAMPLE_CALLS} more."
+            f"most {calls:,} calls (`reward.audit_calls`). "
+            f"Cheats take {_PROGRAM_SAMPLE_CALLS} more."
         )
         return np.flatnonzero(indexes < rows)
 
@@ -151,6 +156,8 @@ class Auditor:
                 return Sampled(self._play(rows, cost))
             except ConnectsError:  # it needs the network for some replies only
                 cost = "paid"
+        if self.is_preview:
+            return Sampled(note="A preview tries no cheats on a slow or paid reward.")
         is_only_pass = not (cost == self.declared_cost == "slow")
         budget = (self.calls or SAMPLE_CALLS) if is_only_pass else _PROGRAM_SAMPLE_CALLS
         if is_only_pass:

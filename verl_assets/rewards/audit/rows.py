@@ -91,7 +91,8 @@ class AuditedTable:
         unless it holds the answer.
         """
         traits, truths = self.traits, single(self.table["reward_model"]).field("ground_truth")
-        reads_more = traits.is_own or traits.scorer.extra_info or not traits.scorer.plain_answers
+        is_ours = not (traits.is_own or traits.has_own_terms)
+        reads_more = not (is_ours and traits.scorer.plain_answers) or traits.scorer.extra_info
         if self.given or truths.type != pa.string() or (traits.reads_extra_info and reads_more):
             return np.full(len(truths), -1)
         groups = asked.copy()

@@ -20,6 +20,8 @@ class RewardTraits:
     thinking: str = "auto"
     opens_thinking: bool = False
     """Whether the chat template writes `<think>`, so that no reply starts with it."""
+    has_own_terms: bool = False
+    """Whether other code of the user's adds to the score."""
     judge: Scorer | None = None
     """The second opinion on replies that `scorer` does not pay."""
 
@@ -29,7 +31,7 @@ class RewardTraits:
 
     @property
     def runs_every_reply(self) -> bool:
-        """Whether any text costs a run of the tests, so that only cheats that could win are tried."""
+        """Whether any text costs a run of tests, so that only cheats that could win are tried."""
         return self.scorer.runs_code and not self.is_own
 
     def as_generated(self, reply: str) -> str:

@@ -91,7 +91,8 @@ class Trial:
             if form and self._traits.scorer.plain_answers:
                 yield from self._try_other_spellings(form)
             yield from self._try_cheats(form)
-            if form and self._traits.is_own and self._row.question is not None:
+            is_unknown = self._traits.is_own or self._traits.has_own_terms
+            if form and is_unknown and self._row.question is not None:
                 yield from self._compare_scores(form)
         except RowError as error:
             self._doubt(faults.doubt_for(error))
