@@ -12,7 +12,7 @@ from typing import Any
 
 from verl_assets.errors import RecipeError, nearest
 from verl_assets.shipped.embedded import load_module
-from verl_assets.shipped.reach import reached
+from verl_assets.shipped.reach import reached, syntax_tree
 
 _LOADING = threading.RLock()
 
@@ -36,7 +36,7 @@ class UserCode:
         """The string literals of the function and of what it uses, less docstrings."""
         texts = {**dict(self.sources)}
         texts[self.module] = reached(texts[self.module], [self.name])
-        nodes = [node for text in texts.values() for node in ast.walk(ast.parse(text))]
+        nodes = [node for text in texts.values() for node in ast.walk(syntax_tree(text))]
         docstrings = {node.value for node in nodes if isinstance(node, ast.Expr)}
         constants = [n for n in nodes if isinstance(n, ast.Constant) and n not in docstrings]
         return [node.value for node in constants if isinstance(node.value, str)]
@@ -48,7 +48,7 @@ class UserCode:
 
     def may_read(self, name: str, position: int) -> bool:
         """False only if the function plainly ignores the argument of that name or position."""
-        tree = ast.parse(dict(self.sources)[self.module])
+        tree = syntax_tree(dict(self.sources)[self.module])
         found = [n for n in tree.body if isinstance(n, ast.FunctionDef) and n.name == self.name]
         if len(found) != 1 or found[0].decorator_list:
             return True
@@ -77,8 +77,12 @@ def capture(reference: str, key: str) -> UserCode:
         try:
             with tokenize.open(current) as stream:
                 sources[module] = stream.read()
-            tree = ast.parse(sources[module], str(current))
-        except (OSError, SyntaxError, ValueError) as error:
+            tree = syntax_tree(sources[module])
+        except SyntaxError as error:
+            raise RecipeError(
+                f"{key}: cannot read {current}, line {error.lineno}: {error.msg}"
+            ) from error
+        except (OSError, ValueError) as error:
             raise RecipeError(f"{key}: cannot read {current}: {error}") from error
         for choices in _imports(tree, module, key):
             own = [file for parts in choices for file in _files_of(parts, path.parent)]
@@ -98,7 +102,7 @@ def declared_needs(source: str, file: str) -> dict[str, str]:
 
 def constant_in(source: str, name: str, file: str) -> Any:
     """The literal that a file assigns to a name, without running the file. None if it has none."""
-    for node in ast.parse(source).body:
+    for node in syntax_tree(source).body:
         if isinstance(node, ast.Assign) and ast.unparse(node.targets[0]) == name:
             try:
                 return ast.literal_eval(node.value)

@@ -51,14 +51,14 @@ class _CommonKeys(Section):
     """What becomes of a row that fails the audit: it is rejected, or kept and named in a warning.
     `skip` runs no audit."""
     audit_calls: int | None = Field(default=None, gt=0)
-    """The most calls that the audit makes of a slow or paid reward. By default 200, or 6,000 for
+    """The most calls that the audit makes of a slow or paid reward. By default 200, or 8,000 for
     each split where it runs programs."""
     full_reward: float = Field(default=1.0, gt=0)
     """The score of a right reply, where `function` gives no `acc`."""
     timeout: float | None = Field(default=None, gt=0)
     """Seconds that the audit allows one reply. By default 10, or more for a slow scorer."""
     run_code: bool = False
-    """Lets the audit and `review` run code unconfined, on a machine that cannot confine it."""
+    """Lets the audit run solutions with a function that does not confine them: yours, or verl's."""
     choices: Text | list[Text] | None = None
     """For `choice`: the field with the options, or one field for each. An answer may then be an
     option's text or label, and `{{ verl.choices }}` lists the options in the prompt."""
@@ -87,8 +87,6 @@ class Reward(_ScorerKeys, RewardFrame, _CommonKeys):
             return scorer
         return scorer.given(kind(**{key: getattr(self, key) for key in keys}))
 
-    rules = resolved_scorer
-
     @property
     def second_opinion(self) -> Scorer | None:
         """The judge that is asked about the replies which another scorer does not pay."""
@@ -107,10 +105,8 @@ class Reward(_ScorerKeys, RewardFrame, _CommonKeys):
         """What the ground truth is made from: `answer`, and any further fields of its scorer's."""
         if not (further := self.resolved_scorer.truth_fields()):
             return self.answer
-        from verl_assets.templates.template import field_or_template
-
         specs = {**({"answer": self.answer} if self.answer else {}), **further}
-        return {k: field_or_template(s).text if isinstance(s, str) else s for k, s in specs.items()}
+        return {key: _as_template(spec) for key, spec in specs.items()}
 
     @field_validator("scorer")
     @classmethod
@@ -167,3 +163,10 @@ class Reward(_ScorerKeys, RewardFrame, _CommonKeys):
         if {"style", "ground_truth"} & self.fields.keys():
             raise ValueError("`fields` cannot set style or ground_truth: use `style` and `answer`")
         return self
+
+
+def _as_template(spec: Any) -> Any:
+    """A field's name as a template. A path, which loading has made absolute, names no field."""
+    from verl_assets.templates.template import field_or_template
+
+    return field_or_template(spec).text if isinstance(spec, str) and spec[:1] != "/" else spec

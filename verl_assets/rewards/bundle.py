@@ -148,12 +148,3 @@ def _part_read(strings: list[str]) -> str:
 
 def _mapping(expressions: Mapping[str, str]) -> str:
     return "{" + ", ".join(f"{name!r}: {value}" for name, value in expressions.items()) + "}"
-
-
-def embedding(code: UserCode, *, flat: bool = False) -> str:
-    """For `check`: the function with its results as it gives them."""
-    file = RewardFile(RewardFrame())
-    function = file.own_function(f"{code.folder}/{code.module}.py:{code.name}", "--reward")
-    call = file.ours("adapter", "with_verls_signature")
-    ending = [f"FUNCTION = {function}", f"compute_score = {call}(FUNCTION)\n"]
-    return packed("\n".join([_HEAD, _FOLDER, *file._lines, *ending]), "verl_assets.reward")

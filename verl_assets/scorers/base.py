@@ -143,10 +143,6 @@ class Scorer:
         """The module with the `compute_score` of a `shipped` scorer."""
         return f"{type(self).__module__}_reward"
 
-    @property
-    def is_slow(self) -> bool:
-        return self.timeout > Scorer.timeout
-
     def routes(self, data_source: str) -> bool:
         return data_source in self.data_sources
 

@@ -9,7 +9,7 @@ from importlib.util import find_spec, resolve_name
 from pathlib import Path
 
 from verl_assets.errors import RecipeError
-from verl_assets.shipped.reach import reached
+from verl_assets.shipped.reach import reached, syntax_tree
 
 _LOADER = "verl_assets.shipped.embedded"
 _SCORERS = "verl_assets.scorers"
@@ -28,6 +28,7 @@ def shipped(module: str) -> str:
     return packed(_read(module), module)
 
 
+@functools.lru_cache(maxsize=64)
 def packed(text: str, module: str) -> str:
     """`text`, as if it were `module`, with whatever it imports from that package or from ours.
 
@@ -61,7 +62,7 @@ def _quoted(text: str, indent: str = "") -> str:
 
 def _imports(text: str, module: str, packages: set[str]) -> Iterator[tuple[ast.ImportFrom, str]]:
     """Each import from one of `packages`, with the full name of the module that it reads."""
-    for node in ast.walk(ast.parse(text)):
+    for node in ast.walk(syntax_tree(text)):
         if isinstance(node, ast.ImportFrom):
             relative = "." * node.level + (node.module or "")
             origin = resolve_name(relative, module.rpartition(".")[0])

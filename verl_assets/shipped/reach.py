@@ -1,15 +1,26 @@
 """Cutting a module down to the definitions that some of its names use."""
 
 import ast
+import copy
+import functools
+import threading
 from collections.abc import Iterable
 
 _IMPORTS = ast.Import | ast.ImportFrom
 _DEFINITIONS = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
+_PARSING = threading.Lock()
+
+
+@functools.lru_cache(maxsize=512)
+def syntax_tree(text: str) -> ast.Module:
+    """Callers share it, and must not change it. Before Python 3.11.8, two parses at once fail."""
+    with _PARSING:
+        return ast.parse(text)
 
 
 def reached(text: str, names: Iterable[str]) -> str:
     """The module's text, less the top-level definitions and imports that `names` do not need."""
-    body = ast.parse(text).body
+    body = syntax_tree(text).body
     wanted, kept = set(names), set[ast.stmt]()
     while more := [node for node in body if node not in kept and _is_needed(node, wanted)]:
         kept.update(more)
@@ -18,8 +29,9 @@ def reached(text: str, names: Iterable[str]) -> str:
     for node in body:
         start, end = end, node.end_lineno or node.lineno
         if node in kept and isinstance(node, _IMPORTS):
-            node.names = [a for a in node.names if _bound(a) in wanted] or node.names
-            pieces.append(ast.unparse(node))
+            narrowed = copy.copy(node)
+            narrowed.names = [a for a in node.names if _bound(a) in wanted] or node.names
+            pieces.append(ast.unparse(narrowed))
         elif node in kept:
             pieces += lines[start:end]
     return "\n".join([*pieces, ""])

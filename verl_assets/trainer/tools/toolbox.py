@@ -1,6 +1,5 @@
 """From a recipe's `toolbox` to tools.py, which needs neither this package nor the user's files."""
 
-import ast
 import json
 import pprint
 from collections.abc import Iterable, Iterator
@@ -16,6 +15,7 @@ from verl_assets.recipe.model import Recipe
 from verl_assets.rewards.routing import part_folder
 from verl_assets.rewards.side_files import side_files
 from verl_assets.shipped.packing import shipped
+from verl_assets.shipped.reach import syntax_tree
 from verl_assets.storage.store import open_store
 from verl_assets.trainer.tools.schemas import schema_of
 from verl_assets.usercode import UserCode, capture, constant_in, declared_needs
@@ -133,7 +133,7 @@ def _tools(reference: str) -> Iterable[Tool]:
 
 
 def _function(sources: dict[str, str], module: str, name: str, libraries: list[str]) -> Tool:
-    tree, file = ast.parse(sources[module]), f"{module}.py"
+    tree, file = syntax_tree(sources[module]), f"{module}.py"
     variables = declared_needs(sources[module], file)
     return Tool(schema_of(tree, name, file), module, name, sources, None, variables, libraries)
 
