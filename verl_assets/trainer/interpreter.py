@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import subprocess
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -14,6 +15,12 @@ _LOCATE = """
 import importlib.util, json
 found = {name: importlib.util.find_spec(name) for name in ("verl", "trl")}
 print(json.dumps({name: spec and spec.origin for name, spec in found.items()}))
+"""
+_LIST_MISSING = """
+import importlib.metadata, importlib.util, sys
+def has(name):
+    return any(importlib.metadata.distributions(name=name)) or importlib.util.find_spec(name)
+print(*(name for name in sys.argv[1:] if not has(name)))
 """
 _VALUE_HEAD_PLACES = ("experimental/ppo", "models")
 TRL_FAULT = "the trainer's trl lacks AutoModelForCausalLMWithValueHead"
@@ -35,9 +42,8 @@ class Interpreter:
         if not (program := shutil.which(os.path.expanduser(python))):
             raise RecipeError(f"The trainer's interpreter, {python}, is not a program.")
         path = os.path.abspath(program)
-        ran = subprocess.run([path, "-c", _LOCATE], stdin=subprocess.DEVNULL, capture_output=True)
         try:
-            found = json.loads(ran.stdout.splitlines()[-1])
+            found = json.loads(_last_line(path, _LOCATE))
             folders = {name: Path(origin).parent for name, origin in found.items() if origin}
             version = (folders["verl"] / "version/version").read_text().strip()
         except (LookupError, ValueError, AttributeError, OSError):
@@ -47,6 +53,10 @@ class Interpreter:
             (trl / place / "modeling_value_head.py").exists() for place in _VALUE_HEAD_PLACES
         )
         return cls(path, version, not is_usable)
+
+    def missing(self, libraries: Sequence[str]) -> list[str]:
+        """Return those that are installed neither as a distribution nor as a module."""
+        return _last_line(self.path, _LIST_MISSING, *libraries).split()
 
     @property
     def python(self) -> list[str]:
@@ -58,3 +68,9 @@ class Interpreter:
             return ["torchrun"]
         script = Path(self.path).with_name("torchrun")
         return [str(script)] if script.exists() else [self.path, "-m", "torch.distributed.run"]
+
+
+def _last_line(python: str, code: str, *arguments: str) -> str:
+    command = [python, "-c", code, *arguments]
+    ran = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, errors="replace")
+    return ran.stdout.removesuffix("\n").rpartition("\n")[2]

@@ -86,9 +86,18 @@ class Launch:
             f"verl {plan.release.version} accepts {key} and ignores it. {instead}"
             for key, instead in plan.ignored.items()
         ]
+        # These are cured in the trainer's environment, and the command stays as it is.
+        notes, required = (
+            [*plan.notes],
+            sorted({n for e in self.exports for n in e.manifest.requires}),
+        )
         if self.interpreter.has_unusable_trl:
-            warnings.append(f"The job will not start, since {TRL_FAULT}. {TRL_EFFECT} {TRL_CURE}")
-        return Command(self._program(), plan.arguments(), plan.release.env, plan.notes, warnings)
+            warnings.append(f"Before you train: {TRL_FAULT}. {TRL_EFFECT} {TRL_CURE}")
+        if required and not self.interpreter.verl_version:
+            notes.append(f"The trainer's environment needs {', '.join(required)}.")
+        elif required and (missing := self.interpreter.missing(required)):
+            warnings.append(f"Before you train, install {', '.join(missing)} beside verl.")
+        return Command(self._program(), plan.arguments(), plan.release.env, notes, warnings)
 
     def _program(self) -> list[str]:
         if self.kind == "rl":

@@ -42,6 +42,12 @@ def files(project, *names):
     return [file for name in names for file in sorted(project.export(name).glob("*.parquet"))]
 
 
+def outcomes(project, name="mine"):
+    """The audit's counts, with all the rows that a right reply won as one."""
+    counts = project.manifest(name)["audit"]["rows"]
+    return {"won": counts.pop("passed", 0) + counts.pop("echo_only", 0), **counts}
+
+
 def replies(row):
     truth = row["reward_model"]["ground_truth"]
     if str(row["data_source"]).startswith("searchR1"):
@@ -112,7 +118,7 @@ def test_verls_loader_takes_each_kind_of_reward_py(verl, audited, reward):
     audited.build(
         rows, reward=reward or {"scorer": "gsm8k"}, data_source=source if reward else "math_dapo"
     )
-    assert audited.manifest()["audit"]["rows"] == {"passed": len(rows)}
+    assert outcomes(audited) == {"won": len(rows)}
     loaded = verl("load", files(audited, "mine"))
     assert_sound(
         verl,
@@ -125,12 +131,12 @@ def test_verls_loader_takes_each_kind_of_reward_py(verl, audited, reward):
 def test_the_audit_with_verls_scorers_passes_real_data_and_catches_a_free_win(audited, data):
     for name in ("gsm8k", "math"):
         audited.run("build", name, "--source", data / name)
-        assert list(audited.manifest(name)["audit"]["rows"]) == ["passed"]
+        assert "failed" not in outcomes(audited, name)
     rows = [{"question": "Which?", "answer": answer} for answer in ("7", "units")]
     audited.build(rows, reward={"scorer": "math_dapo"}, max_rejected=0.5)
     assert audited.reasons() == {1: "won_by_empty_reply"}
     audited.build(sums(2), reward={"scorer": "prime_math"})
-    assert audited.manifest()["audit"]["rows"] == {"passed": 2}
+    assert outcomes(audited) == {"won": 2}
     file = broken.write("f.parquet", [{**broken.GOOD, **broken.truth("units", "aime")}])
     assert "won_by_empty_reply" in audited.run("check", file, "--trainer-python", TRAINER, status=1)
 

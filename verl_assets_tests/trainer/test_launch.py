@@ -249,6 +249,13 @@ def test_a_trl_that_stops_verl_is_named(launch, project):
     assert ("uninstall" in output, "newer than any" in output) == (False, True)
 
 
+def test_a_library_that_the_trainer_lacks_is_named(launch, project):
+    assert "needs math-verify" in launch("short")
+    assert "install math-verify" in launch("short", *fake_trainer(project, "0.9.1"))
+    project.write("site/math_verify-1.dist-info/METADATA", "Name: math-verify")
+    assert "math-verify" not in launch("short", *fake_trainer(project, "0.9.1"))
+
+
 def test_a_copy_that_lacks_a_file_is_refused(launch, project, exports):
     [version] = (exports / "mine/versions").iterdir()
     (shutil.copytree(version, project.root / "copy") / "reward.py").unlink()
