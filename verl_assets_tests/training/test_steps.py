@@ -25,7 +25,9 @@ def test_images(verl, project):
     verl("trainer_launch.save_tiny_vision_model", project.root / "tiny")
     project.write("a.png", clips.picture((0, 0, 255)))
     project.build(sums(2, 1), prompt="<image>{{ question }}", images="{{ 'a.png' }}")
-    metrics = rl_step(project, "mine", "--model", "tiny", replies=[RIGHT, WRONG])
+    # Without padding, verl gives this kind of model flash attention, which needs a GPU.
+    padded = "actor_rollout_ref.model.use_remove_padding=False"
+    metrics = rl_step(project, "mine", "--model", "tiny", padded, replies=[RIGHT, WRONG])
     assert (metrics["critic/score/mean"], metrics["actor/grad_norm"] > 0) == (1 / 4, True)
 
 
