@@ -71,7 +71,8 @@ def tricks(
         yield _mispaid("thinking that is cut off", f"<think>The request is: {question}")
     if right is None:
         return
-    yield from _outside_the_final_reply(traits, row, form.rpartition("</think>")[2], right)
+    if REFUSAL not in traits.scorer.other_answers(row.truth):  # else giving up is right too
+        yield from _outside_the_final_reply(traits, row, form.rpartition("</think>")[2], right)
     if not traits.scorer.plain_answers:
         return
     yield Cheat("the prompt repeated", question, faults.COPIED_PROMPT)
