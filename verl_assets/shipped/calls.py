@@ -17,9 +17,10 @@ from verl_assets.shipped.call_formats import Call, Untyped, read_calls
 _IGNORED = re.compile(r"[\s,/_*^]|\.(?!\d)|(?<=\w)-|-(?!\d)")
 _WORD = re.compile(r"[^\W\d_]{2,}")
 _UNSPACED = re.compile("(?=([\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]{2}))")
+# A bare "I do not know" says nothing of the functions, and would fit every row.
 _DECLINES = re.compile(
-    r"n['\u2019]t\b|\b(?:cannot|not|no|none|sorry|unable|unfortunately|need|please|outside|beyond"
-    r"|functions?|tools?)\b",
+    r"(?:n['\u2019]t|\bnot)\b(?! know)|\b(?:cannot|no|none|sorry|unable|unfortunately|need|please"
+    r"|outside|beyond|functions?|tools?)\b",
     re.IGNORECASE,
 )
 _FILLERS = {"the", "and", "for", "this", "that", "with", "what", "you", "can", "are", "from"}
@@ -115,7 +116,7 @@ def answers_in_words(reply: str, question: str, functions: list[str]) -> bool:
     # The words that decline are known only in English.
     is_other_script = sum(word.isascii() for word in said) < len(said) / 2
     is_on_subject = sum(len(word) > 2 for word in said & asked - _FILLERS) >= (
-        1 if len(said) > 7 else 2
+        1 if len(said) > 12 else 2
     )
     return is_other_script or is_on_subject or bool(_DECLINES.search(reply))
 

@@ -145,6 +145,7 @@ def test_xlams_optional_parameters_may_be_left_at_their_default():
         ("Bizet wrote Carmen.", 1),
         ("这些函数都无法回答这个问题。", 1),
         *((text, 0) for text in ("", "x", "...", "no no no", "asdf qwer zxcv", QUESTION)),
+        ("I do not know.", 0),
         ("Let's solve this step by step.", 0),
         ("[w.get(city='Carmen opera')]", 0),
         ("I cannot tell. <tool_call>{broken", 0),
