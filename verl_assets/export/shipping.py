@@ -87,7 +87,7 @@ def _refuse_named_files(code: UserCode, files: dict[str, Path], *, is_tool: bool
         if os.path.isabs(text):
             strays = [path] if is_tool or path.suffix in _DATA_SUFFIXES else []
         else:
-            folders = [code.folder, *Path(code.folder).glob("*/")] if is_tool else []
+            folders = [Path(code.folder), *Path(code.folder).glob("*/")] if is_tool else []
             strays = [near for each in folders if (near := Path(each, text)) not in known]
         for stray in strays:
             if stray.suffix not in ("", ".log") and os.path.isfile(stray):
@@ -112,6 +112,7 @@ def _prove(build: Build, folder: Path, samples: list[dict[str, Any]]) -> list[st
         "calls": _calls(build, samples),
         "tools": [(dict(code.sources), code.module, str(folder)) for code in tools],
         "libraries": libraries,
+        "users_folders": [code.folder for code in (*own, *tools)],
         "variables": [name for code in (*own, *tools) for name in code.variables],
     }
     found = _trial(function.python if function and own else sys.executable, task)
@@ -149,7 +150,9 @@ def _trial(python: str, task: dict[str, Any]) -> dict[str, list[str]]:
             done = subprocess.run(
                 [python, "-B", "-c", shipped(_TRIAL)],
                 input=json.dumps(task, default=str).encode(),
-                capture_output=True,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.DEVNULL,
+                start_new_session=True,
                 cwd=scratch,
                 env={**os.environ, "TMPDIR": scratch},
                 timeout=_TRIAL_SECONDS,

@@ -60,4 +60,5 @@ def _tokenizer(model: str | None) -> Any:
         from verl.utils.fs import copy_to_local
 
         model = copy_to_local(model)
-    return AutoTokenizer.from_pretrained(model)
+    # verl's reward worker has already loaded the same tokenizer in the same way.
+    return AutoTokenizer.from_pretrained(model, trust_remote_code=True)

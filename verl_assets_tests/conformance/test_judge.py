@@ -1,6 +1,7 @@
 """The judge: as a second opinion on people's labels, and against a real server."""
 
 import asyncio
+import os
 import socket
 import subprocess
 from collections import Counter
@@ -48,7 +49,8 @@ def test_a_real_server_is_understood_and_only_its_verdicts_become_scores():
     port = free_port()
     command = [TRAINER.with_name("transformers"), "serve", MODEL, "--host", "127.0.0.1"]
     server = subprocess.Popen(
-        [*command, "--port", str(port), "--device", "cpu", "--dtype", "float32"]
+        [*command, "--port", str(port), "--device", "cpu", "--dtype", "float32"],
+        env={**os.environ, "OMP_NUM_THREADS": "1"},
     )
 
     def is_up():
