@@ -8,11 +8,16 @@ import re
 from dataclasses import dataclass
 
 _OPENED, _CLOSED = "<think>", "</think>"
-_ASSISTANT = r"^assistant\n|assistant\n\n|<[|\uff5c][Aa]ssistant[|\uff5c]>"
+_ASSISTANT = r"^assistant\n|(?<! )assistant\n\n|<[|\uff5c][Aa]ssistant[|\uff5c]>"
 _OTHER_ROLE = r"^(?:user|tool)\n|ipython\n\n|<[|\uff5c](?:[Uu]ser|observation)[|\uff5c]>"
 _TOOL_OUTPUT = re.compile(r"</?tool_response>|<\uff5ctool\u2581outputs?\u2581(?:begin|end)\uff5c>")
 _OWN_TURN = re.compile(_ASSISTANT, re.MULTILINE)
-_OWN_TURN_AMONG_MANY = re.compile(rf"{_ASSISTANT}|^model\n", re.MULTILINE)
+# These could be a reply's own words, so they count only where verl counted several turns.
+_OWN_TURN_AMONG_MANY = re.compile(
+    rf"{_ASSISTANT}|^model\n|^Assistant:|\[/(?:INST|TOOL_RESULTS)\]"
+    r"|(?<=\S)assistant(?=[A-Z0-9#<\\])",
+    re.MULTILINE,
+)
 _OTHER_TURN = re.compile(_OTHER_ROLE, re.MULTILINE)
 
 

@@ -52,8 +52,15 @@ def test_only_the_last_turn_counts(family, turns):
     assert not read_rollout(f"{before}Yes.", "required", turns=turns).is_answered
 
 
-def test_a_bare_role_ends_a_turn_only_where_verl_counted_several():
-    text = "DRAFT\nuser\nAgain.\nmodel\nYes."
+@pytest.mark.parametrize(
+    "text",
+    [
+        "DRAFT\nuser\nAgain.\nmodel\nYes.",
+        "DRAFTuserAgain.assistantYes.",
+        "DRAFT[INST]Again.[/INST]Yes.",
+    ],
+)
+def test_a_bare_role_ends_a_turn_only_where_verl_counted_several(text):
     assert read_rollout(text, "auto", turns=4).final == "Yes."
     assert read_rollout(text, "auto", turns=2).final == text
 
