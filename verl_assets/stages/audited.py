@@ -33,7 +33,8 @@ AUDIT = Check(
     blocking=False,
 )
 _PARTS_READ = 4
-"""The sample is drawn from so many parts of each split, so that its cost does not grow."""
+_ROWS_READ = 64_000
+"""The sample is drawn from about so many rows of each split, so that its cost does not grow."""
 _AUDIT_REASONS = ("reward_", "won_by_", "cannot_be_won")
 _NEEDS_FORMAT = "The prompts name no reply format, and a bare answer is not paid."
 
@@ -126,14 +127,18 @@ def _tried(audit: RecipeAudit, rows: Dataset, counts: AuditCounts) -> AuditRepor
 
 
 def _drawn_batches(rows: Dataset) -> Iterator[Batch]:
+    """All of a small split. Of a large one, the first batches of a few parts, chosen by seed."""
     for split in rows.splits:
-        parts = [part for part in rows.parts(split) if part.rows]
-        drawn, enough = np.argsort(sample_ranks(np.arange(len(parts)), split)), 0
-        for count, part in enumerate(parts[at] for at in drawn):
-            if count >= _PARTS_READ and enough >= SAMPLED_ROWS:
+        parts, read = [part for part in rows.parts(split) if part.rows], 0
+        share = _ROWS_READ // max(min(len(parts), _PARTS_READ), 1)
+        for count, at in enumerate(np.argsort(sample_ranks(np.arange(len(parts)), split))):
+            if count >= _PARTS_READ and read >= SAMPLED_ROWS:
                 break
-            enough += part.rows
-            yield from filter(len, part.batches())
+            enough = read + share
+            for batch in filter(len, parts[at].batches()):
+                yield batch
+                if (read := read + len(batch)) >= enough:
+                    break
 
 
 def _candidates(audit: RecipeAudit, batch: Batch) -> Iterator[Candidate]:

@@ -111,6 +111,11 @@ class Rewarded(StoredStage):
             columns |= self.audit.apply(batch.add(columns), problems, summary)
         return Outcome(columns, problems, summary)
 
+    def columns(self, batch: Batch, problems: Problems) -> Columns:
+        """Those of `apply`, with no check and no audit."""
+        columns = self.reward_columns(batch, problems)
+        return columns | self._settings(batch.add(columns), problems)
+
     def reward_columns(self, batch: Batch, problems: Problems) -> Columns:
         if (reward := self.recipe.reward) is None:
             return self.labels.apply(self.recipe, batch, problems)

@@ -21,6 +21,8 @@ _GIVES_UP = "I do not know."
 _QUERY = re.compile(r"(?i)\s*(?:select|with)\s")
 _FORMULA = re.compile(r"(?s)\$\$(.{1,500}?)\$\$|\$([^$]{1,500})\$|\\[\[(](.{1,500}?)\\[\])]")
 _OPERATION = re.compile(r"[-+*/^!]|\\[a-z]")
+_PROSE = re.compile(r"(?<![\\{\w])[A-Za-z]{2,} [A-Za-z]{2,}")
+"""What lies between two prices in dollars is no formula."""
 _UNBOUNDED = re.compile(r"[<>≤≥≠∞]|\\(?:infty|[gln]eq?|mathbb)(?![A-Za-z])")
 
 
@@ -122,7 +124,8 @@ def _longest_formula(question: str, right: str) -> str | None:
     formulas = ["".join(groups).strip() for groups in _FORMULA.findall(question)]
     if _packed(right) in map(_packed, formulas):
         return None
-    return max(filter(_OPERATION.search, formulas), key=len, default=None)
+    formulas = [each for each in formulas if _OPERATION.search(each) and not _PROSE.search(each)]
+    return max(formulas, key=len, default=None)
 
 
 def _packed(text: str) -> str:
