@@ -16,6 +16,7 @@ from verl_assets.rewards.audit.faults import Doubt
 from verl_assets.rewards.audit.process import Grade
 from verl_assets.rewards.audit.traits import THOUGHT, RewardTraits, RowFacts
 
+Terms = RewardTraits
 T = TypeVar("T")
 Steps = Generator[list[str], Grade, T]
 
