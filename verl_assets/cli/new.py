@@ -10,6 +10,7 @@ from typing import Any
 import jinja2
 from pydantic import ValidationError
 
+from verl_assets.checks.statements import MANY_RIGHT_OUTPUTS
 from verl_assets.cli.preview import show_preview
 from verl_assets.cli.terminal import say, table
 from verl_assets.drafting import draft as drafts
@@ -32,6 +33,7 @@ from verl_assets.stages.build import Build
 
 _SHOWN_FIELDS = 40
 _OTHER_SPLITS_ROWS = 200
+_CHECKER = "  # checker: check.py:is_right  # for problems with several right outputs\n"
 _SKELETON = '''\
 def compute_score(data_source, solution_str, ground_truth, extra_info=None):
     """1.0 for a right reply, and 0.0 for a wrong one.
@@ -51,15 +53,9 @@ def start_recipe(
     keys: dict[str, Any] = {"hub": origin} if _is_hub_id(origin) else {"path": absolute(origin)}
     keys |= options
     snapshot = origin_of(_source(keys), Downloads(settings.work / name / "downloads")).snapshot()
-    files = snapshot.splits.get("train") or next(iter(snapshot.splits.values()))
-    if lacks_header(files[0], _source(keys)):
-        keys |= {"header_row": 0}
-    fields = sample_of(files, _source(keys))
+    fields = _sampled(keys, snapshot)
     if not fields.every:
         raise DataError(f"{origin} has no record that can be read.")
-    if unnest := nested_questions(fields):
-        keys |= {"unnest": unnest}
-        fields = sample_of(files, _source(keys))
     is_local = "path" in keys and not is_url(origin)
     given = Path(origin).expanduser()
     folder = flags.pop("databases") or (is_local and (given if given.is_dir() else given.parent))
@@ -83,20 +79,39 @@ def start_recipe(
         source += "  # test_size: 0.1  # holds out a share for validation\n"
     if wanted.reward == "function":
         _create(file.with_name(wanted.reward_file), _SKELETON)
-    _create(file, drafts.comments(lines) + source + drafts.to_yaml(draft.keys))
+    checker = _CHECKER if draft.keys.get("reward", {}).get("scorer") == "code" else ""
+    _create(file, drafts.comments(lines) + source + drafts.to_yaml(draft.keys) + checker)
     say("These are guesses, so check them:")
     say("".join(f"  {drafts.one_line(line)}\n" for line in lines))
     if wanted.reward == "function":
         say(f"Wrote {file}. Write the function in {wanted.reward_file} beside it, and then build.")
-        return
+    else:
+        say(f"Wrote {file}. {_previewed(file, settings, fields)}")
+
+
+def _sampled(keys: dict[str, Any], snapshot: Snapshot) -> Fields:
+    """Adds `header_row` and `unnest` to the source's keys, where its files need them."""
+    files = snapshot.splits.get("train") or next(iter(snapshot.splits.values()))
+    if lacks_header(files[0], _source(keys)):
+        keys["header_row"] = 0
+    fields = sample_of(files, _source(keys))
+    if unnest := nested_questions(fields):
+        keys["unnest"] = unnest
+        return sample_of(files, _source(keys))
+    return fields
+
+
+def _previewed(file: Path, settings: Settings, fields: Fields) -> str:
+    """Shows the first rows, and gives the next step. A recipe that does not work is removed."""
     try:
         show_preview(Build.load(file, settings), 2)
     except UserError as error:
+        if MANY_RIGHT_OUTPUTS in str(error):
+            return "These problems have several right outputs, so give it a `reward.checker`."
         file.unlink()
-        raise _asking(
-            UnsureError(f"That guess does not work. {str(error).rstrip('.')}."), fields
-        ) from None
-    say(f"Wrote {file}. Next: verl-assets build {name}")
+        doubt = f"That guess does not work. {str(error).rstrip('.')}."
+        raise _asking(UnsureError(doubt), fields) from None
+    return f"Next: verl-assets build {file.stem}"
 
 
 def _source(keys: dict[str, Any]) -> Source:

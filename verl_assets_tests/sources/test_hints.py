@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from verl_assets_tests.project import sums
-from verl_assets_tests.sources.layouts import LAYOUTS, NAMES, PROSE, city, passage
+from verl_assets_tests.sources.layouts import LAYOUTS, NAMES, PROSE, city, numeric, passage
 
 ASK = ("--prompt", "{{ question }}")
 
@@ -143,6 +143,16 @@ def test_a_skeleton_builds_only_once_it_is_written(project):
     file.write_text(head + "return float(solution_str.strip() == ground_truth.strip())\n")
     project.run("build", "mine")
     assert project.truths()[1] == passage(1)
+
+
+def test_problems_with_many_right_outputs_get_a_recipe_that_asks_for_a_checker(project):
+    ask = "Print two numbers whose sum is {}. If there are several answers, print any of them."
+    assert "reward.checker" in new(
+        project, lambda n: {"question": ask.format(n), "tests": numeric(n)}
+    )
+    file = project.root / "recipes/mine.yaml"
+    file.write_text(file.read_text().replace("# checker", "checker"))
+    assert recipe(project)["reward"]["checker"] == "check.py:is_right"
 
 
 def test_each_nested_question_is_a_row(project):
