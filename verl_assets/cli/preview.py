@@ -4,7 +4,6 @@ from verl_assets.cli.summary import finding_line
 from verl_assets.cli.terminal import say
 from verl_assets.execution.preview import preview
 from verl_assets.export.row_view import pieces_of
-from verl_assets.manifest.model import AuditCounts
 from verl_assets.records.values import shorten, to_json
 from verl_assets.stages.build import Build
 
@@ -36,7 +35,6 @@ def show_preview(build: Build, rows: int, source: str | None = None) -> None:
         say(note)
     for finding in result.findings:
         say(finding_line(finding.listed()))
-    if (found := result.audit).audit:
-        counts = AuditCounts(found.audit, found.audit_note, found.evidence)
-        say(f"Reward audit of the rows tried: {counts}")
+    if result.audit_counts:
+        say(f"Reward audit of the rows tried: {result.audit_counts}")
     result.require_rows()

@@ -123,12 +123,16 @@ def opened(project, page):
         eventually(lambda: is_up(url), pause=1)
         assert addresses(family(server.pid)) == {"127.0.0.1"}
         page.add_init_script("localStorage.setItem('communityNux', '1')")
-        yield Ui(page, url, instance)
+        try:
+            yield Ui(page, url, instance)
+        finally:
+            photograph(page, "last")
 
 
 def test_the_ui_tells_the_truth_about_a_source_a_mix_and_a_trial(project, home, page):
     project.recipe(sums(4), description="Sums, for AIME 2024 (a look-alike)")
     project.write("recipes/both.yaml", "mix: {parts: [mine]}")
+    project.run("build", "mine")
     with opened(project, page) as ui:
         assert ui.materialize("both") == "SUCCESS"
         ui.open_graph("mine")
