@@ -19,11 +19,12 @@ from verl_assets.export.exported import (
     without_working_columns,
 )
 from verl_assets.export.order import in_order
-from verl_assets.manifest.model import version_folder
+from verl_assets.manifest.model import AuditCounts, version_folder
 from verl_assets.records.batch import Entry, json_lines
 from verl_assets.records.ledger import Summary, totals
 from verl_assets.schema.findings import Finding, Findings, errors_first
 from verl_assets.stages import chain
+from verl_assets.stages.audited import audit_report
 from verl_assets.stages.build import Build
 from verl_assets.stages.dataset import Dataset
 from verl_assets.stages.executor import executing
@@ -39,6 +40,7 @@ class Preview:
     split: str
     audit: Summary
     """Of the rewarded stage, over the rows that were tried."""
+    audit_counts: AuditCounts | None
     notes: list[str]
     tables: list[pa.Table] = field(default_factory=list)
     set_aside: list[Entry] = field(default_factory=list)
@@ -84,7 +86,8 @@ def preview(build: Build, size: int, source: Any = None) -> Preview:
 
 def _first_rows(rows: Dataset, build: Build, size: int) -> Preview:
     notes = [*build.snapshot.notes, *rows.notes]
-    result = Preview(rows.splits[0], rows.at("rewarded").summary, notes)
+    audit = audit_report(rows, build)
+    result = Preview(rows.splits[0], rows.at("rewarded").summary, audit.counts, notes)
     findings = Findings(result.split)
     with executing(build) as executor:
         stage = Exported.of(build).prepare(rows, build, executor.engine)
@@ -111,6 +114,7 @@ def _first_rows(rows: Dataset, build: Build, size: int) -> Preview:
                 result.set_aside = [entry for entry in result.set_aside if entry["row"] <= last]
                 break
     result.tables = [without_working_columns(head)[0]] if head else []
+    audit.add_to(findings, result.split)
     flag_guessable(findings)
     result.findings = errors_first([findings])
     return result
