@@ -120,6 +120,8 @@ def among(values: np.ndarray, others: np.ndarray) -> np.ndarray:
     """Like np.isin, in less memory."""
     if not len(others):
         return np.zeros(len(values), bool)
+    if np.array_equal(values, others):  # as two versions' rows often are
+        return np.ones(len(values), bool)
     ordered = np.sort(others)
     return np.asarray(ordered.take(np.searchsorted(ordered, values), mode="clip") == values)
 

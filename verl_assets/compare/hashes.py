@@ -1,7 +1,8 @@
 """64-bit hashes of prompts and answers, so that a whole split can be compared in memory."""
 
-import operator
+import itertools
 import re
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from verl_assets.records.values import to_json
 from verl_assets.schema.types import MEDIA_TAGS
 
 ODD = np.uint64(0x9E3779B97F4A7C15)
+_AT_ONCE = 1024
 _LOWER_CASE = bytes(range(256)).lower()
 _UNSEEN = bytes(range(33)) + b"$\\()[]"
 
@@ -26,8 +28,14 @@ def hashes(column: pa.Array | pa.ChunkedArray, *, loose: bool = False) -> np.nda
         column = pa.array([to_json(value) for value in column.to_pylist()], pa.string())
     if loose and column.type == pa.string():
         column = pc.binary_join(pc.utf8_split_whitespace(pc.utf8_trim_whitespace(column)), " ")
-    values = column.view(pa.binary()).fill_null(b"").to_numpy(zero_copy_only=False)
-    return np.fromiter(map(xxhash.xxh3_64_intdigest, values), np.uint64, len(column))
+    return np.fromiter(map(xxhash.xxh3_64_intdigest, _each(column)), np.uint64, len(column))
+
+
+def _each(column: pa.Array) -> Iterator[bytes]:
+    """A few at a time, so that Python uses the same memory again and asks the system for none."""
+    values = column.view(pa.binary()).fill_null(b"")
+    slices = (values.slice(at, _AT_ONCE) for at in range(0, len(values), _AT_ONCE))
+    return itertools.chain.from_iterable(each.to_numpy(zero_copy_only=False) for each in slices)
 
 
 def combine(first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -99,7 +107,6 @@ def screening_hashes(table: pa.Table) -> np.ndarray:
     if is_wide.true_count:
         plain = pc.replace_substring_regex(pc.utf8_lower(texts.filter(is_wide)), r"[^\P{Z} ]", "")
         texts = pc.replace_with_mask(texts, is_wide, plain)
-    values = texts.view(pa.binary()).to_numpy(zero_copy_only=False)
-    bare = map(operator.methodcaller("translate", _LOWER_CASE, _UNSEEN), values)
+    bare = map(bytes.translate, _each(texts), *map(itertools.repeat, (_LOWER_CASE, _UNSEEN)))
     found = np.fromiter(map(xxhash.xxh3_64_intdigest, bare), np.uint64, len(texts))
     return combine(found, media_hashes(table))

@@ -8,6 +8,7 @@ offsets in their footers are moved to match.
 
 import hashlib
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -107,11 +108,14 @@ class JoinedFile:
         self._stream, self._hasher = path.open("wb"), hashlib.sha256()
         self._footer = _written(schema.empty_table())[1]
         self._groups: list[bytes] = []
-        self._write(_MAGIC)
+        self._hashing = ThreadPoolExecutor(1)
+        self._hashed = self._hashing.submit(self._hasher.update, _MAGIC)
+        self._stream.write(_MAGIC)
 
     def _write(self, data: Any) -> None:
+        self._hashed.result()  # so that no more than one column waits in memory
+        self._hashed = self._hashing.submit(self._hasher.update, data)
         self._stream.write(data)
-        self._hasher.update(data)
 
     def append(self, rows: int, columns: Sequence[EncodedColumn]) -> None:
         """One row group. The columns' metadata is changed, so each can be appended only once."""
@@ -133,7 +137,7 @@ class JoinedFile:
         self.rows += rows
 
     def close(self, split: str) -> File:
-        with self._stream:
+        with self._stream, self._hashing:
             whole = dict(self._footer)
             whole[_NUM_ROWS] = whole[_NUM_ROWS][0], self.rows
             kind, (item_kind, _) = whole[_ROW_GROUPS]

@@ -29,7 +29,7 @@ from verl_assets.records.ledger import Summary
 from verl_assets.schema.findings import Findings
 from verl_assets.stages.build import Build
 from verl_assets.stages.cache import Cache, read_sealed
-from verl_assets.stages.executor import Step, Task, cache_of, compute, find
+from verl_assets.stages.executor import Step, Task, cache_of, compute, results_of
 from verl_assets.stages.parts import DamagedPartError
 from verl_assets.stages.prune import CURATED, ENCODED
 from verl_assets.trainer.survey import Survey
@@ -96,10 +96,9 @@ class PieceMaker:
         apply = replace(self, stage=stage).of_batch
         step = Step(CURATED, None if self.media_folder else identity, apply)
         task = replace(Task.over(placed[0], step), inputs=functools.partial(placed_batches, placed))
-        cached = find(self.cache, task)
         try:
-            result = self._loaded((cached or compute(self.cache, task)).value)
-        except DamagedPartError:  # only the missing columns are encoded again
+            result = self._loaded(results_of(self.cache, task))
+        except DamagedPartError:  # the damaged columns are gone now, and only those are encoded
             result = self._loaded(compute(self.cache, task).value)
         return listing_rejected(result, placed)
 
@@ -111,7 +110,10 @@ class PieceMaker:
 
     def of_table(self, table: pa.Table) -> Pieces:
         """For rows that have been curated already."""
-        return self._loaded([self._encoded(table)])
+        try:
+            return self._loaded([self._encoded(table)])
+        except DamagedPartError:
+            return self._loaded([self._encoded(table)])
 
     def curated_tables(self, batch: Batch, result: Pieces) -> Iterator[pa.Table]:
         """The rows that are kept. What becomes of the others goes into `result`."""
@@ -143,7 +145,7 @@ class PieceMaker:
 
     def _cached_column(self, column: pa.Table) -> str:
         name = f"{ENCODED}/{parquet.content_hash(column)}"
-        if not self.cache.load(name):
+        if not self.cache.may_have(name):
             self.cache.store(name, parquet.encode(column))
         return name
 
@@ -151,16 +153,17 @@ class PieceMaker:
         result = Pieces()
         for batch in batches:
             result.add(batch)
+        files = [self.cache.folder / name for piece in result.pieces for name in piece.names]
+        found = list(map(read_sealed, files))
+        if damaged := [file for file, cached in zip(files, found, strict=True) if cached is None]:
+            for file in damaged:
+                file.unlink(missing_ok=True)
+            raise DamagedPartError(damaged[0])
+        columns = (cached.value for cached in found)
         result.pieces = [
-            replace(piece, columns=list(map(self._column, piece.names))) for piece in result.pieces
+            replace(piece, columns=[next(columns) for _ in piece.names]) for piece in result.pieces
         ]
         return result
-
-    def _column(self, name: str) -> parquet.EncodedColumn:
-        if (cached := read_sealed(self.cache.folder / name)) is None:
-            raise DamagedPartError(self.cache.folder / name)
-        column: parquet.EncodedColumn = cached.value
-        return column
 
 
 def listing_rejected(result: Pieces, placed: PlacedPart) -> Pieces:

@@ -45,6 +45,10 @@ class Cache:
         is_outdated = found.read_log and why_outdated(self.folder / found.read_log)
         return None if self.recompute or is_outdated else found
 
+    def may_have(self, name: str) -> bool:
+        """Without reading the file, which may therefore prove damaged."""
+        return not self.recompute and (self.folder / name).exists()
+
     def store(self, name: str, value: Any, reads: Reads | None = None) -> Cached:
         cached = Cached(value, self.run, f"{READ_LOGS}/{digest(reads)}" if reads else "")
         if not self.is_closed:
