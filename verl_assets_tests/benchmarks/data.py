@@ -15,22 +15,22 @@ from PIL import Image
 STEP = 100_000
 
 
-def repeated(table, field, rows):
+def repeated(table, field, rows, first=0):
     for start in range(0, rows, STEP):
-        numbers = np.arange(start, min(start + STEP, rows))
+        numbers = first + np.arange(start, min(start + STEP, rows))
         piece = table.take(numbers % len(table))
         label = pa.array(numbers).cast(pa.string())
         text = pc.binary_join_element_wise("Problem ", label, ". ", piece[field], "")
         yield piece.set_column(piece.schema.get_field_index(field), field, text)
 
 
-def pictures(rows):
+def pictures(rows, side=128):
     random = np.random.RandomState(0)
     for start in range(0, rows, 500):
         records = []
-        for number in range(start, start + 500):
-            noise = Image.fromarray(random.randint(0, 255, (128, 128, 3), np.uint8))
-            noise.save(buffer := io.BytesIO(), "PNG")
+        for number in range(start, min(start + 500, rows)):
+            noise = Image.fromarray(random.randint(0, 255, (side, side, 3), np.uint8))
+            noise.save(buffer := io.BytesIO(), "PNG", compress_level=0)
             image = {"bytes": buffer.getvalue(), "path": "noise.png"}
             records.append(
                 {"problem": f"<image>Figure {number}?", "answer": "1", "images": [image]}
@@ -88,7 +88,7 @@ def write(tables, path):
             writer.write_table(table)
 
 
-def main(data, kind, rows, suffix, folder):
+def main(data, kind, rows, suffix, folder, first=0):
     data, folder, rows = Path(data), Path(folder), int(rows)
     if kind == "dump":
         write_jsonl(dumped(read_jsonl(data / "gsm8k/train.jsonl"), rows), folder / "1.jsonl")
@@ -97,8 +97,11 @@ def main(data, kind, rows, suffix, folder):
         for name, records in odd_files(kind, rows).items():
             write_jsonl(records, folder / f"{name}.jsonl")
         return
+    if kind == "large_images":  # with Arrow's defaults, which put them all into one page
+        pq.write_table(next(pictures(rows, 1400)), folder / "train.parquet")
+        return
     if kind == "gsm8k":
-        tables = repeated(read_jsonl(data / "gsm8k/train.jsonl"), "question", rows)
+        tables = repeated(read_jsonl(data / "gsm8k/train.jsonl"), "question", rows, int(first))
         write(iter([read_jsonl(data / "gsm8k/test.jsonl")]), folder / f"test.{suffix}")
     elif kind == "math":
         tables = repeated(pq.read_table(data / "math/train.parquet"), "problem", rows)

@@ -13,7 +13,7 @@ import time
 from pathlib import Path
 
 from verl_assets_tests.cluster import two_nodes
-from verl_assets_tests.places import DATA, MODEL, OFFLINE, OLD_READER, TRAINER
+from verl_assets_tests.places import DATA, MODEL, OFFLINE, OLD_READER, PROJECT, TRAINER
 
 HERE = Path(__file__).parent
 COMMAND = str(Path(sys.executable).with_name("verl-assets"))
@@ -27,11 +27,11 @@ class Bench:
         self.root, self.home = root, root / "run"
         self.baseline = functools.cache(self._baseline)
 
-    def source(self, kind, rows, suffix="parquet"):
-        folder = self.root / f"{kind}-{rows}-{suffix}"
+    def source(self, kind, rows, suffix="parquet", first=0):
+        folder = self.root / f"{kind}-{rows}-{suffix}-{first}"
         if not folder.exists():
             folder.mkdir()
-            arguments = map(str, (HERE / "data.py", DATA, kind, rows, suffix, folder))
+            arguments = map(str, (HERE / "data.py", DATA, kind, rows, suffix, folder, first))
             subprocess.run([sys.executable, *arguments], check=True)
         return folder
 
@@ -108,12 +108,36 @@ def million(bench):
     print(f"{work / megabytes(source):.2f} of the source |")
     against_first("`check`", bench.once(COMMAND, "check", *bench.home.glob("data/case/*.parquet")))
     against_first("nothing changed", bench.once(*build))
-    (bench.home / "recipes/case.yaml").write_text("extends: gsm8k\nreward: {style: strict}")
-    changed = bench.once(*build)
-    kept = [s for s in ("raw", "templated") if len([*bench.home.glob(f".verl*/case/{s}/*/")]) == 1]
-    against_first(f"changed reward, reusing {' and '.join(kept) or 'nothing'}", changed)
     curated = "extends: gsm8k\ncurate: {duplicates: drop, leaks: drop}"
-    against_first("duplicates and leaks", bench.build(source, curated))
+    against_first("duplicates and leaks", bench.build(source, curated, repeats=1))
+
+
+def changes(bench):
+    """Each beside a first build of the same rows in the same minute."""
+    shards, extra = bench.root / "shards", bench.source("gsm8k", MILLION // 10, first=MILLION)
+    whole = bench.source("gsm8k", MILLION)
+    shards.mkdir()
+    os.link(whole / "train.parquet", shards / "train-00000.parquet")
+    os.link(whole / "test.parquet", shards / "test-00000.parquet")
+    build = COMMAND, "build", "case", "--source", shards
+
+    def against_first(case, measured):
+        show(f"1M rows: {case}", measured, f"{measured[0] / first[0]:.2f} of a first build")
+
+    show("1M rows: a first build", first := bench.build(shards))
+    (bench.home / "recipes/case.yaml").write_text("extends: gsm8k\nreward: {style: strict}")
+    against_first("a changed reward", bench.once(*build))
+    os.link(extra / "train.parquet", shards / "train-00001.parquet")
+    against_first("a tenth more rows in a new shard", bench.once(*build))
+    (shards / "train-00001.parquet").unlink()
+    (history := bench.root / "dagster").mkdir()
+    shutil.copy(PROJECT / "dagster.yaml", history)
+    against_first("recorded in Dagster", bench.build(shards, DAGSTER_HOME=str(history)))
+
+
+def large_images(bench):
+    built = bench.build(bench.source("large_images", 64), "extends: geo3k", repeats=1)
+    show("64 images of 5.9 MB in one row group", built)
 
 
 def jsonl(bench):
@@ -215,8 +239,8 @@ def scaling(bench):
         at_two_sizes(f"{case}, rows", rows, measure)
 
 
-CASES = [gsm8k, million, jsonl, ten_million, start_up, audit, tokens, scaling]
-CASES += [transform, review, growth, ray]
+CASES = [gsm8k, million, changes, jsonl, ten_million, large_images, start_up, audit, tokens]
+CASES += [scaling, transform, review, growth, ray]
 
 if __name__ == "__main__":
     cases = {case.__name__: case for case in CASES}
