@@ -124,6 +124,3 @@ def among(values: np.ndarray, others: np.ndarray) -> np.ndarray:
         return np.ones(len(values), bool)
     ordered = np.sort(others)
     return np.asarray(ordered.take(np.searchsorted(ordered, values), mode="clip") == values)
-
-
-Run = SortedHashFile

@@ -1,7 +1,7 @@
 """What a kind of export decides: its replies, its columns and its rules."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 import pyarrow as pa
@@ -68,11 +68,3 @@ class Format:
     def required(self, names: list[str]) -> Mapping[str, Wanted]:
         """What verl needs of a file with these columns."""
         raise NotImplementedError
-
-
-def __getattr__(name: str) -> Any:
-    if name not in ("formats", "format_for", "format_of_file"):
-        raise AttributeError(name)
-    from verl_assets.formats import kinds
-
-    return getattr(kinds, name)

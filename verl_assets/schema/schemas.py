@@ -51,10 +51,6 @@ class Rule:
     needs: tuple[str, ...] = ()
     """It applies only to tables that have these columns."""
 
-    @property
-    def name(self) -> str:
-        return self.code
-
 
 @dataclass(frozen=True)
 class Violation:
@@ -88,13 +84,6 @@ class Schema:
     @property
     def columns(self) -> dict[str, "pandera.Column"]:
         return dict(self.pandera.columns)
-
-    @property
-    def checks(self) -> Sequence[Rule]:
-        return self.rules
-
-
-table_schema = Schema
 
 
 def violations(schema: Schema, table: pa.Table) -> list[Violation]:

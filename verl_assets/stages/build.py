@@ -36,9 +36,6 @@ class InputDigests(msgspec.Struct):
     code: str = ""
 
 
-Marks = InputDigests
-
-
 class Pin(msgspec.Struct):
     marks: InputDigests
     """Taken before anything is read, so that a change during a build is seen by the next."""

@@ -111,9 +111,6 @@ def rows_ignoring_rejections(build: Build, last: str = "") -> Dataset:
     return rows
 
 
-unchecked = rows_ignoring_rejections
-
-
 def require(verdicts: list[Verdict], rejected: Lines, build: Build, then: str = "") -> None:
     """`then` says what to do once the cause is mended."""
     if failure := first_failure(verdicts):

@@ -153,10 +153,6 @@ class Part:
         return sorted([*lines, *more], key=lambda line: _LINE.decode(line).row)
 
     @property
-    def part(self) -> "Part":
-        return self
-
-    @property
     def chain(self) -> list["Part"]:
         """From the first to this one."""
         return [*(self.earlier.chain if isinstance(self.earlier, Part) else []), self]
@@ -171,6 +167,3 @@ class Part:
 def why_outdated(read_logs: Iterable[str]) -> str | None:
     """What some parts read that has changed since."""
     return next(filter(None, (cache.why_outdated(Path(log)) for log in read_logs)), None)
-
-
-StoredPart = Part

@@ -62,14 +62,6 @@ class Media:
         return broken
 
 
-def __getattr__(name: str) -> Any:
-    if name not in ("media_kinds", "media_in"):
-        raise AttributeError(name)
-    from verl_assets.formats import kinds
-
-    return getattr(kinds, name)
-
-
 def listed(value: Any) -> list[Any]:
     value = parsed(value)
     return [item for item in (value if isinstance(value, list) else [value]) if item]
