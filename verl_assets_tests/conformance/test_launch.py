@@ -97,7 +97,7 @@ def test_an_sft_export_takes_a_real_step_and_is_validated(project, tiny):
 def test_the_manuals_script_takes_a_real_step_in_trl(verl, project, tiny):
     project.build(sums(4, 1))
     script = block("docs/training.md", "py", "GRPOTrainer")
-    script = script.replace("data/gsm8k", str(project.export()))
+    script = script.replace("data/gsm8k", "data/mine")
     file = project.write("train.py", re.sub(r"Qwen/[\w.-]+", str(tiny), script))
     logged = verl("trainer_launch.run_trl_example", file, ["#### 4", "#### 5"])
     assert (logged["reward"], logged["grad_norm"] > 0) == (1 / 8, True)

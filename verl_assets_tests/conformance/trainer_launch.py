@@ -1,8 +1,10 @@
 """Runs under the trainer's interpreter: tiny models, verl's configuration files, and TRL."""
 
+import contextlib
+import functools
 import runpy
-import tempfile
 from pathlib import Path
+from unittest import mock
 
 import torch
 import transformers
@@ -61,18 +63,13 @@ def run_trl_example(script, replies):
         texts = [replies[at % len(replies)] + tokenizer.eos_token for at in range(len(prompts))]
         return tokenizer(texts, add_special_tokens=False)["input_ids"], None, None
 
-    class ScriptedTrainer(trl.GRPOTrainer):
-        _generate_single_turn = generate
-
-        def __init__(self, *arguments, **given):
-            on_a_cpu = {"use_cpu": True, "bf16": False, "report_to": "none", "logging_steps": 1}
-            sizes = {"max_steps": 1, "num_generations": 2, "per_device_train_batch_size": 8}
-            args = trl.GRPOConfig(folder, save_strategy="no", **on_a_cpu, **sizes)
-            super().__init__(*arguments, **{**given, "args": args})
-
-    real, trl.GRPOTrainer = trl.GRPOTrainer, ScriptedTrainer
-    try:
-        with tempfile.TemporaryDirectory() as folder:
-            return runpy.run_path(script)["trainer"].state.log_history[0]
-    finally:
-        trl.GRPOTrainer = real
+    on_a_cpu = {"use_cpu": True, "bf16": False, "report_to": "none", "save_strategy": "no"}
+    sizes = {"max_steps": 1, "logging_steps": 1, "num_generations": 2}
+    with (
+        mock.patch.object(trl.GRPOTrainer, "_generate_single_turn", generate),
+        mock.patch.object(
+            trl, "GRPOConfig", functools.partial(trl.GRPOConfig, **on_a_cpu, **sizes)
+        ),
+        contextlib.chdir(Path(script).parent),
+    ):
+        return runpy.run_path(script)["trainer"].state.log_history[0]
