@@ -7,7 +7,8 @@ from typing import Any
 from verl_assets.cli.check import show_findings
 from verl_assets.cli.launch import exports_and_overrides
 from verl_assets.cli.terminal import say, table
-from verl_assets.rehearsal.process import CouldNotRunError, TrainerProcess
+from verl_assets.errors import UserError
+from verl_assets.rehearsal.process import TrainerProcess
 from verl_assets.rehearsal.run import Rehearsal, RehearsalRequest, rehearse
 from verl_assets.settings import Settings
 
@@ -22,7 +23,7 @@ def rehearse_exports(words: Sequence[str], settings: Settings, as_json: bool, **
     try:
         with TrainerProcess(settings.trainer_python) as trainer:
             result = rehearse(exports, request, trainer, settings)
-    except CouldNotRunError as error:
+    except UserError as error:
         if as_json:
             say(json.dumps({**Rehearsal([]).as_json(), "ok": False, "error": str(error)}))
         raise

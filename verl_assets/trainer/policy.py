@@ -95,8 +95,10 @@ class Policy:
 
 
 def _reader(location: str) -> Callable[[str, str], bytes | None]:
-    if is_url(location):
+    if location.startswith("hdfs://"):
         return _from_store
+    if is_url(location):
+        raise RecipeError(f"verl cannot load a model from {location}. Copy it to a folder first.")
     return _from_folder if os.path.isabs(location) else _from_hub
 
 

@@ -209,6 +209,7 @@ def test_an_old_release_gets_its_own_keys(launch, key):
         (["mine", "multiturn"], "two kinds"),
         (["mine", "tools"], "mix"),
         (["mine", "--run"], "--trainer-python"),
+        (["mine", "--model", "s3://models/mine"], "Copy it to a folder"),
         (["absent"], "no export"),
     ],
 )
