@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from verl_assets.errors import DataError, RecipeError
-from verl_assets.execution.tracing import RowName, found_in_source, origin_of, reading, through
+from verl_assets.execution.tracing import RowName, found_in_source, origin_of, reading, with_prompts
 from verl_assets.manifest.published import Export
 from verl_assets.recipe.model import Recipe
 from verl_assets.records.batch import Batch, Problems
@@ -60,7 +60,7 @@ def label_row(
         raise RecipeError(f"{build.name} has no `reward.answer` to correct. Use --keep or --drop.")
     found = found_in_source(build, name, source)
     build = found.build
-    rows, entries = through(Templated.of(build), found.batch)
+    rows, entries = with_prompts(found)
     if not len(rows):
         why_not = f" as {entries[0]['reason']}" if entries else ""
         raise RecipeError(

@@ -9,10 +9,11 @@ import pyarrow as pa
 
 from verl_assets.compare.hashes import media_hashes
 from verl_assets.errors import DataError, RecipeError
-from verl_assets.execution.tracing import RowName, found_in_source, origin_of, reading, through
+from verl_assets.execution.tracing import RowName, found_in_source, origin_of, reading, with_prompts
 from verl_assets.export.row_view import pieces_of
 from verl_assets.export.version_rows import Row, VersionRows
-from verl_assets.formats.kinds import format_for, formats
+from verl_assets.formats.dialogue import DIALOGUE
+from verl_assets.formats.kinds import format_for
 from verl_assets.manifest.model import FLAGGED, REJECTED
 from verl_assets.manifest.published import Export
 from verl_assets.records.batch import Batch, Entry, Problems
@@ -116,18 +117,17 @@ def _add_fate(story: Story, rows: VersionRows) -> None:
 
 
 def _add_stages(story: Story, found: SourceRow) -> None:
-    """Take the row through the stages again, which also serves one that was never exported."""
-    build = found.build
+    """Make the row's prompt and ground truth again, which serves one that was never exported."""
+    build, labels = found.build, Labels.of(found.build)
     story.file, story.line, story.record = found.file, found.line, found.record
-    templated, entries = through(Templated.of(build), found.batch)
-    _, later = through(stage := Rewarded.of(build), templated)
-    if story.version is None and (entries or later or not len(found.batch)):
-        story.status, story.set_aside = "set aside", entries + later + found.entries
-    if not len(templated):
+    if story.version is None and (entries := found.entries + _rejections(found)):
+        story.status, story.set_aside = "set aside", entries
+    row, _ = with_prompts(found)
+    if not len(row):
         return
-    row = templated.add(stage.reward_columns(templated, Problems()))
+    row = row.add(labels.apply(build.recipe, row, Problems()))
     if DECIDED_BY in row.columns and (line := row.columns[DECIDED_BY][0].as_py()):
-        story.decision = Labels.of(build).decisions[line]
+        story.decision = labels.decisions[line]
     if not story.views:
         _add_rows(story, _as_exported(row, build))
     if build.recipe.reward:
@@ -136,9 +136,22 @@ def _add_stages(story: Story, found: SourceRow) -> None:
         story.replies = [reply._asdict() for reply in replies_to(key, build.work / KEPT_REPLIES)]
 
 
+def _rejections(found: SourceRow) -> list[Entry]:
+    """Return what the stages say against a row that no published version accounts for."""
+    rows = found.batch
+    for kind in (Templated, Rewarded) if len(rows) else ():
+        outcome = kind.of(found.build).apply(rows)
+        rows, entries = rows.add(outcome.columns).set_aside(kind.name, outcome.problems)
+        if entries:
+            return entries
+    return []
+
+
 def _as_exported(rows: Batch, build: Build) -> list[Row]:
-    kind = formats()["rl"] if build.recipe.reward else format_for(build.recipe)
-    return list(pa.table(kind.assemble(rows.columns)[0]).to_pylist())
+    if not build.recipe.reward:
+        return list(pa.table(format_for(build.recipe).assemble(rows.columns)[0]).to_pylist())
+    made = pa.table({name: rows.columns[name] for name in ("prompt", DIALOGUE, "ground_truth")})
+    return [{**row, "reward_model": row} for row in made.to_pylist()]
 
 
 def _add_rows(story: Story, rows: list[Row]) -> None:

@@ -12,12 +12,12 @@ from verl_assets.errors import RecipeError
 from verl_assets.export.version_rows import VersionRows
 from verl_assets.manifest.model import REJECTED, version_folder
 from verl_assets.manifest.published import Export
-from verl_assets.records.batch import Batch, Entry
+from verl_assets.records.batch import Batch, Entry, Problems
 from verl_assets.stages import chain, freshness
-from verl_assets.stages.base import StoredStage
 from verl_assets.stages.build import Build
 from verl_assets.stages.last_source import as_last_built
 from verl_assets.stages.lookup import SourceRow, source_row
+from verl_assets.stages.templated import Templated
 from verl_assets.storage.store import open_store
 
 
@@ -44,12 +44,12 @@ def found_in_source(build: Build, name: RowName, source: Any = None) -> SourceRo
     return source_row(build, *name)
 
 
-def through(stage: StoredStage, batch: Batch) -> tuple[Batch, list[Entry]]:
-    """Return the rows that a stage lets through, and an entry for each of the others."""
-    if not len(batch):
-        return batch, []
-    outcome = stage.apply(batch)
-    return batch.add(outcome.columns).set_aside(stage.name, outcome.problems)
+def with_prompts(found: SourceRow) -> tuple[Batch, list[Entry]]:
+    """Return the rows that a prompt can be made for, and an entry for each of the others."""
+    rows, problems = found.batch, Problems()
+    columns = Templated.of(found.build).columns(rows, problems) if len(rows) else {}
+    rows, entries = rows.add(columns).set_aside(Templated.name, problems)
+    return rows, found.entries + entries
 
 
 @contextmanager
