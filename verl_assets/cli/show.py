@@ -9,6 +9,7 @@ from verl_assets.execution.story import Story
 from verl_assets.export.row_view import fields_of
 from verl_assets.records.batch import Entry
 from verl_assets.records.values import shorten
+from verl_assets.stages.audited import RowAudit
 
 
 def show_story(story: Story) -> None:
@@ -32,6 +33,7 @@ def show_story(story: Story) -> None:
         _section(f"Source: {story.file or 'the record'}{line}", _fields(story.record))
         for view in story.views:
             _section("As the trainer sees it", ((piece["label"], piece["text"]) for piece in view))
+        _show_audit(story.audit)
         _section("Replies, from the last review or build", map(_reply, story.replies))
 
 
@@ -48,6 +50,18 @@ def _show_entry(verb: str, entry: Entry) -> None:
     say(f"  {verb} as {entry['reason']}: {entry['detail']}")
     for label, text in _fields(entry.get("matched", {}).get("record")):
         say(f"    its match's {label}: " + text.replace("\n", "\n      "))
+
+
+def _show_audit(audit: RowAudit | None) -> None:
+    if audit is None:
+        return
+    say(f"\nAudit: {audit.outcome.replace('_', ' ')}", bold=True)
+    for line in filter(None, [audit.note, *audit.faults]):
+        say(f"  {line}")
+    for tried in audit.attempts:
+        is_amiss = tried.should_win not in (None, tried.won)
+        verdict = ("paid" if tried.won else "unpaid") + " (!)" * is_amiss
+        say(f"  {verdict}, score {tried.score:g}: {tried.what}: {shorten(tried.reply, 100)!r}")
 
 
 def _fields(record: Any) -> list[tuple[str, str]]:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import msgspec
@@ -21,6 +22,7 @@ from verl_assets.records.decisions import Decision
 from verl_assets.records.values import to_json
 from verl_assets.replies.kept import KEPT_REPLIES, replies_to
 from verl_assets.replies.tasks import prompt_key
+from verl_assets.stages.audited import RowAudit, tried_on
 from verl_assets.stages.build import Build
 from verl_assets.stages.labels import DECIDED_BY, Labels
 from verl_assets.stages.lookup import SourceRow
@@ -46,7 +48,7 @@ class Story(msgspec.Struct):
     ground_truth: Any = None
     views: list[list[dict[str, str]]] = []
     decision: Decision | None = None
-    audit: Any = None
+    audit: RowAudit | None = None
     replies: list[dict[str, Any]] = []
     origin: "Story | None" = None
     notes: list[str] = []
@@ -131,9 +133,16 @@ def _add_stages(story: Story, found: SourceRow) -> None:
     if not story.views:
         _add_rows(story, _as_exported(row, build))
     if build.recipe.reward:
+        story.audit = _audited(row.slice(0, 1), build)
         media = int(media_hashes(pa.table(row.columns))[0])
         key = prompt_key(story.split, row.columns["prompt"][0].as_py(), media)
         story.replies = [reply._asdict() for reply in replies_to(key, build.work / KEPT_REPLIES)]
+
+
+def _audited(row: Batch, build: Build) -> RowAudit | None:
+    """Return None for a row that does not reach the audit."""
+    outcome = replace(Rewarded.of(build), audit=None).apply(row)
+    return None if outcome.problems else tried_on(build, row.add(outcome.columns))
 
 
 def _rejections(found: SourceRow) -> list[Entry]:

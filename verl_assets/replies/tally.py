@@ -23,7 +23,7 @@ from verl_assets.replies.kept import GradedReply, KeptReplies
 from verl_assets.replies.second_reading import HEDGE, Answer, Reader, reader_for
 from verl_assets.replies.tasks import Task, Tasks
 from verl_assets.rewards.audit.probes import is_plain_answer
-from verl_assets.rewards.audit.trial import Terms
+from verl_assets.rewards.audit.traits import RewardTraits
 
 _EXAMPLES = 3
 _MAX_SUSPECTS = 500
@@ -49,11 +49,17 @@ class Tallied(NamedTuple):
 
 class Tally:
     def __init__(
-        self, tasks: Tasks, terms: Terms, kept: KeptReplies, *, keeps_texts: bool, has_labels: bool
+        self,
+        tasks: Tasks,
+        traits: RewardTraits,
+        kept: KeptReplies,
+        *,
+        keeps_texts: bool,
+        has_labels: bool,
     ) -> None:
         self.tasks, self._kept = tasks, kept
         self.review = Review(agreement=Agreement() if has_labels else None)
-        self._terms, self._keeps_texts, self._sql = terms, keeps_texts, tasks.database
+        self._traits, self._keeps_texts, self._sql = traits, keeps_texts, tasks.database
         self._causes: dict[str, Cause] = {}
         self._logged = Counter[bool]()
         self._reader = functools.lru_cache(10_000)(self._new_reader)
@@ -115,8 +121,8 @@ class Tally:
 
     def _new_reader(self, task_id: int) -> Reader | None:
         """None where the ground truth is no answer that a reply could state."""
-        task, terms = self.tasks.get(task_id), self._terms
-        scorer, truth = terms.scorer, task.truth
+        task, traits = self.tasks.get(task_id), self._traits
+        scorer, truth = traits.scorer, task.truth
         right = scorer.right_answer(truth) if scorer.plain_answers else None
         if right is None or (scorer.form == "any" and not is_plain_answer(truth)):
             return None
@@ -126,9 +132,9 @@ class Tally:
     def _note(self, task: Task, reply: str, answer: Answer, right: bool, doubted: bool) -> None:
         examples: list[Example] = []
         if right:
-            terms = self._terms
+            traits = self._traits
             words = cause_of(
-                answer.place, terms.scorer, terms.formats if terms.knows_format else ()
+                answer.place, traits.scorer, traits.formats if traits.knows_format else ()
             )
             cause = self._causes.setdefault(words[0], Cause(*words, 0, []))
             cause.count, examples = cause.count + 1, cause.examples

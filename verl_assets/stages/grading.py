@@ -26,7 +26,7 @@ from verl_assets.replies.tasks import Tasks
 from verl_assets.rewards.audit.grader import Grader, NotRunError, grader_for
 from verl_assets.rewards.audit.probes import reply_formats
 from verl_assets.rewards.audit.rows import cases_of
-from verl_assets.rewards.audit.trial import Terms
+from verl_assets.rewards.audit.traits import RewardTraits
 from verl_assets.scorers import scorers
 from verl_assets.sources.origin import origin_of
 from verl_assets.sources.reading import read_files
@@ -65,7 +65,7 @@ def graded(rows: Dataset, build: Build, options: ModelReplies) -> Iterator[Grade
         closing(sqlite3.connect(scratch / "grades.sqlite", check_same_thread=False)) as database,
     ):
         database.executescript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;")
-        tasks, traits = Tasks(database), _terms(build, grader)
+        tasks, traits = Tasks(database), _traits(build, grader)
         tally = Tally(
             tasks,
             traits,
@@ -110,6 +110,12 @@ def _illustrate(suspects: list[Suspect], rows: Dataset, build: Build) -> None:
 def _grader(build: Build) -> Grader:
     if (function := build.reward_function) is None:
         raise RecipeError("Grading replies needs a scorer that can grade them, or a function.")
+    reward, is_confined = build.recipe.reward, not (function.is_own or function.is_verls)
+    if reward and reward.resolved_scorer.runs_code and not (is_confined or reward.run_code):
+        raise RecipeError(
+            "This reward would run the replies' code on this machine without confining it. To "
+            "allow that, set `reward.run_code: true`."
+        )
     try:
         grader_for(function).require_running()
     except NotRunError as error:
@@ -117,12 +123,12 @@ def _grader(build: Build) -> Grader:
     return grader_for(function)
 
 
-def _terms(build: Build, grader: Grader) -> Terms:
+def _traits(build: Build, grader: Grader) -> RewardTraits:
     if (reward := build.recipe.reward) is None:  # a mix, whose scores are brought to 0 to 1
-        return Terms(scorers()["external"], (), is_own=True)
+        return RewardTraits(scorers()["external"], (), is_own=True)
     is_own = grader.function.is_own
     forms = reply_formats(reward.resolved_scorer, is_own, reward.reply)
-    return Terms(reward.resolved_scorer, forms, reward.full_reward, is_own)
+    return RewardTraits(reward.resolved_scorer, forms, reward.full_reward, is_own)
 
 
 def _batches(rows: Dataset, split: str, options: ModelReplies) -> Iterable[Batch]:
@@ -185,7 +191,7 @@ def _score(found: ByTask, tally: Tally, grader: Grader, full: float) -> None:
     cases = [{**task.case, "replies": [reply.text for reply in replies]} for task, replies in pairs]
     for (task, replies), grade in zip(pairs, grader.grade(cases), strict=True):
         if not isinstance(grade, RowError):
-            tally.add(task, replies, grade, [score >= full - 1e-6 for score in grade])
+            tally.add(task, replies, grade, grade.wins(full))
         elif len(replies) > 1:  # so that only the reply at fault is lost
             for reply in replies:
                 _score({task.id: [reply]}, tally, grader, full)
