@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterable
-from dataclasses import replace
 from typing import Any
 
 import msgspec
@@ -141,8 +140,8 @@ def _add_stages(story: Story, found: SourceRow) -> None:
 
 def _audited(row: Batch, build: Build) -> RowAudit | None:
     """Return None for a row that does not reach the audit."""
-    outcome = replace(Rewarded.of(build), audit=None).apply(row)
-    return None if outcome.problems else tried_on(build, row.add(outcome.columns))
+    columns = Rewarded.of(build).columns(row, problems := Problems())
+    return None if problems else tried_on(build, row.add(columns))
 
 
 def _rejections(found: SourceRow) -> list[Entry]:

@@ -139,6 +139,8 @@ def _add_tasks(
     tasks: Tasks, rows: Dataset, build: Build, options: ModelReplies, grader: Grader
 ) -> dict[str, np.ndarray]:
     assembly, found = Assembly.of(build.recipe, *rows.summaries, kind=formats()["rl"]), {}
+    may_run = build.recipe.reward and build.recipe.reward.run_code and not grader.function.is_own
+    settings = {"unconfined": True} if may_run else {}
     for split in rows.splits:
         ids = [np.empty(0, np.int64)]
         for batch in filter(len, _batches(rows, split, options)):
@@ -146,7 +148,8 @@ def _add_tasks(
             if options.match:
                 keys = field_or_template(options.match).render(batch, Problems())
                 matches = [key and key.strip() for key in keys.to_pylist()]
-            facts = table["prompt"].to_pylist(), cases_of(table, grader.function), matches
+            cases = [{**case, **settings} for case in cases_of(table, grader.function)]
+            facts = table["prompt"].to_pylist(), cases, matches
             numbers, media = batch.rows.to_pylist(), media_hashes(table).tolist()
             ids.append(
                 np.array(tasks.add(split, numbers, *facts, media, decisions_in(batch)), np.int64)

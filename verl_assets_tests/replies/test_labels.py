@@ -27,6 +27,18 @@ def decisions(project, name="mine"):
 
 
 @pytest.fixture
+def project(project, monkeypatch):
+    """The audit starts a process for each build, so it runs only where a test sets it."""
+    write = project.recipe
+
+    def recipe(*arguments, reward=(), **keys):
+        return write(*arguments, reward={"audit": "skip", **dict(reward)}, **keys)
+
+    monkeypatch.setattr(project, "recipe", recipe)
+    return project
+
+
+@pytest.fixture
 def corrected(project):
     project.build(rows_with())
     project.run("label", "mine", "train:5", "--answer", "240", "--why", "40 * 6")
@@ -103,7 +115,7 @@ def test_a_decision_settles_a_conflict_and_rescues_a_row_without_an_answer(proje
 
 def test_a_corrected_answer_is_audited_without_the_old_solution(project):
     rows = [{**row, "answer": f"So it is.\n#### {row['answer']}"} for row in rows_with()]
-    project.build(rows, reward={"extract": "hash_number"})
+    project.build(rows, reward={"extract": "hash_number", "audit": "enforce"})
     project.run("label", "mine", "train:5", "--answer", "240")
     project.run("build", "mine")
     assert (project.truths()[-1], project.reasons()) == ("240", {})
@@ -113,7 +125,9 @@ def test_a_corrected_answer_is_audited_without_the_old_solution(project):
         "def score(solution_str, ground_truth, **_):\n"
         "    return float(ground_truth == 'any' or solution_str.strip() == ground_truth)\n",
     )
-    project.build(sums(3), name="own", reward={"scorer": None, "function": "own.py:score"})
+    project.build(
+        sums(3), name="own", reward={"scorer": None, "function": "own.py:score", "audit": "enforce"}
+    )
     project.run("label", "own", "train:1", "--answer", "any")
     assert "train row 1" in project.run("build", "own", status=1)
 
