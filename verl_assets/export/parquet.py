@@ -7,6 +7,7 @@ offsets in their footers are moved to match.
 """
 
 import hashlib
+import io
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -17,8 +18,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import xxhash
 
-from verl_assets.export import footer
 from verl_assets.manifest.model import File
+from verl_assets.records import thrift_structs
 from verl_assets.records.table import single
 
 _MAGIC = b"PAR1"
@@ -43,7 +44,7 @@ _REPETITIVE = [
 @dataclass(frozen=True)
 class EncodedColumn:
     pages: bytes
-    row_group: footer.Struct
+    row_group: thrift_structs.Struct
     """Of a file that holds this column alone."""
 
 
@@ -84,7 +85,7 @@ def encode(column: pa.Table) -> EncodedColumn:
     return EncodedColumn(pages, row_group)
 
 
-def _written(table: pa.Table) -> tuple[bytes, footer.Struct]:
+def _written(table: pa.Table) -> tuple[bytes, thrift_structs.Struct]:
     """A batch is small, so no row group nears the 2 GiB that a reader can take in one field."""
     sink = pa.BufferOutputStream()
     pq.write_table(
@@ -99,7 +100,8 @@ def _written(table: pa.Table) -> tuple[bytes, footer.Struct]:
     )
     file = sink.getvalue()
     start = len(file) - 8 - int.from_bytes(file[-8:-4].to_pybytes(), "little")
-    return file[len(_MAGIC) : start].to_pybytes(), footer.decode(file[start:-8].to_pybytes())
+    metadata = thrift_structs.decode(io.BytesIO(file[start:-8]))
+    return file[len(_MAGIC) : start].to_pybytes(), metadata
 
 
 class JoinedFile:
@@ -133,7 +135,7 @@ class JoinedFile:
         group[_COLUMNS] = kind, (item_kind, chunks)
         for size in (_PLAIN_BYTES, _STORED_BYTES):
             group[size] = group[size][0], sum(column.row_group[size][1] for column in columns)
-        self._groups.append(footer.encode(group))
+        self._groups.append(thrift_structs.encode(group))
         self.rows += rows
 
     def close(self, split: str) -> File:
@@ -142,7 +144,7 @@ class JoinedFile:
             whole[_NUM_ROWS] = whole[_NUM_ROWS][0], self.rows
             kind, (item_kind, _) = whole[_ROW_GROUPS]
             whole[_ROW_GROUPS] = kind, (item_kind, self._groups)
-            encoded = footer.encode(whole)
+            encoded = thrift_structs.encode(whole)
             self._write(encoded + len(encoded).to_bytes(4, "little") + _MAGIC)
         # Counted as a reader will count them.
         metadata = pq.read_metadata(self.path)
@@ -151,7 +153,7 @@ class JoinedFile:
         return File(split=split, rows=rows, bytes=size, sha256=sha256)
 
 
-def _move(struct: footer.Struct, fields: tuple[int, ...], shift: int) -> None:
+def _move(struct: thrift_structs.Struct, fields: tuple[int, ...], shift: int) -> None:
     for field in fields:
         if field in struct and struct[field][1]:  # 0 stands for none
             struct[field] = struct[field][0], struct[field][1] + shift

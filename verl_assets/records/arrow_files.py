@@ -6,6 +6,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from verl_assets.records.large_pages import group_batches
 from verl_assets.records.table import BATCH_BYTES, BATCH_ROWS
 
 _PROBE_ROWS = 4
@@ -32,7 +33,10 @@ def _parquet(
                 probe = next(file.iter_batches(_PROBE_ROWS, [group], columns))
                 width = max(width, probe.nbytes / probe.num_rows)
             rows = min(max(int(BATCH_BYTES / (width + 16)), 1), BATCH_ROWS)
-            yield from file.iter_batches(rows, [group], columns, use_threads=groups is None)
+            if columns is None:
+                yield from group_batches(path, file, group, rows, use_threads=groups is None)
+            else:
+                yield from file.iter_batches(rows, [group], columns, use_threads=groups is None)
 
 
 def by_size(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:

@@ -72,7 +72,8 @@ def _in_source(first: Part, index: int) -> tuple[str | None, int | None, Any]:
         batches = (unpacked_records(content, first.split) for content in contents)
     if row := next(filter(len, (_only(batch, index) for batch in batches)), None):
         assert row.places is not None
-        return *row.places[0].as_py().values(), row.records.to_dicts()[0]
+        place = row.places[0].as_py()
+        return place["file"], place["line"], row.records.to_dicts()[0]
     entry = next(iter(_entries(first, index)), {})
     return entry.get("file"), entry.get("line"), entry.get("record")
 

@@ -55,8 +55,8 @@ def test_large_images_build_in_bounded_memory(project, given_as):
         content = (project.root / "noise.png").read_bytes()
         rows = [{**row, "file": {"bytes": content + bytes([n])}} for n, row in enumerate(rows)]
         source = project.root / "rows.parquet"
-        pq.write_table(pa.Table.from_pylist(rows), source, row_group_size=8)
+        pq.write_table(pa.Table.from_pylist(rows), source)
     project.recipe(source, images="file")
     peak = peak_megabytes(project)
     print(f"{peak} MB")
-    assert (peak < 700, project.manifest()["splits"]["train"]["rows_out"]) == (True, 64)
+    assert (peak < 600, project.manifest()["splits"]["train"]["rows_out"]) == (True, 64)

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from verl_assets.errors import DataError, RowError
 from verl_assets.records.arrow_files import by_size, is_json, parquet_tables, plain_type
@@ -19,12 +20,20 @@ SEEKS = True
 def read(reading: Reading) -> Iterator[Chunk]:
     is_parquet = reading.suffix == ".parquet"
     path, groups = reading.path, reading.row_groups
+    if is_parquet and groups is None and _widest_mean(pq.read_metadata(path)) > MAX_RECORD_BYTES:
+        raise reading.too_large()
     for table in parquet_tables(path, groups=groups) if is_parquet else by_size(_arrow(path)):
         if table.nbytes > MAX_RECORD_BYTES:
             raise reading.too_large()
         if len(set(table.column_names)) < table.num_columns:
             raise DataError(f"{reading.name} has two columns of one name. Rename one.")
         yield chunk_of(table)
+
+
+def _widest_mean(metadata: pq.FileMetaData) -> float:
+    """Some record has at least this many bytes, which is known before any is read."""
+    groups = map(metadata.row_group, range(metadata.num_row_groups))
+    return max((g.total_byte_size / g.num_rows for g in groups if g.num_rows), default=0)
 
 
 def chunk_of(table: pa.Table) -> Chunk:

@@ -1,10 +1,10 @@
-"""A parquet footer as plain values. It is a Thrift struct, in the compact protocol."""
+"""A parquet file's footer and page headers, as plain values. They are Thrift structs."""
 
-from typing import Any
+from typing import IO, Any
 
 from thrift.protocol.TCompactProtocol import TCompactProtocol
 from thrift.Thrift import TType
-from thrift.transport.TTransport import TMemoryBuffer
+from thrift.transport.TTransport import TFileObjectTransport, TMemoryBuffer
 
 Struct = dict[int, tuple[int, Any]]
 """Each field's number, with its Thrift type and value. A list is its items' type and the items."""
@@ -20,8 +20,9 @@ _SCALARS = {
 }
 
 
-def decode(data: bytes) -> Struct:
-    return dict(_read(TCompactProtocol(TMemoryBuffer(data)), TType.STRUCT))
+def decode(stream: IO[bytes]) -> Struct:
+    """Reads up to the struct's end, and no further."""
+    return dict(_read(TCompactProtocol(TFileObjectTransport(stream)), TType.STRUCT))
 
 
 def encode(struct: Struct) -> bytes:
