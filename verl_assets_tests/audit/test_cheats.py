@@ -109,3 +109,9 @@ def test_terms_are_judged_by_their_weights_in_a_recipe_and_in_a_mix(project):
     blend = "mix: {parts: [mine]}\nreward: {terms: {format: {weight: 2}}}"
     project.write("recipes/blend.yaml", blend)
     assert "wrong_outscores_right" in project.run("build", "blend", status=1)
+
+
+def test_a_term_of_the_users_own_is_tried_since_its_range_is_not_known(project):
+    project.write("recipes/r.py", "def bonus(reply, truth):\n    return 50 * ('So that' in reply)")
+    terms = {"bonus": {"function": "r.py:bonus", "weight": 0.1}}
+    assert "wrong_outscores_right" in project.build(sums(3), reward={"terms": terms}, status=1)

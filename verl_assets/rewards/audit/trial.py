@@ -16,7 +16,6 @@ from verl_assets.rewards.audit.faults import Doubt
 from verl_assets.rewards.audit.process import Grade
 from verl_assets.rewards.audit.traits import THOUGHT, RewardTraits, RowFacts
 
-Terms = RewardTraits
 T = TypeVar("T")
 Steps = Generator[list[str], Grade, T]
 
@@ -254,7 +253,9 @@ class Trial:
         if wrong is None:
             return
         marker = form.rpartition("</think>")[2].lstrip()
-        forms = dict.fromkeys([form, THOUGHT + marker, marker, "{answer}"])
+        forms = dict.fromkeys(
+            [form, THOUGHT + marker, marker, marker.rpartition("\n")[2], "{answer}"]
+        )
         pair = [("the right answer", right, None), ("a wrong answer", wrong, False)]
         scored = yield from self._score(
             [
