@@ -21,7 +21,7 @@ from verl_assets.export.exported import (
 from verl_assets.export.order import in_order
 from verl_assets.manifest.model import AuditCounts, version_folder
 from verl_assets.records.batch import Entry, json_lines
-from verl_assets.records.ledger import Summary, totals
+from verl_assets.records.ledger import totals
 from verl_assets.schema.findings import Finding, Findings, errors_first
 from verl_assets.stages import chain
 from verl_assets.stages.audited import audit_report
@@ -38,8 +38,6 @@ _MAX_LISTED = 1000
 @dataclass
 class Preview:
     split: str
-    audit: Summary
-    """Of the rewarded stage, over the rows that were tried."""
     audit_counts: AuditCounts | None
     notes: list[str]
     tables: list[pa.Table] = field(default_factory=list)
@@ -87,7 +85,7 @@ def preview(build: Build, size: int, source: Any = None) -> Preview:
 def _first_rows(rows: Dataset, build: Build, size: int) -> Preview:
     notes = [*build.snapshot.notes, *rows.notes]
     audit = audit_report(rows, build)
-    result = Preview(rows.splits[0], rows.at("rewarded").summary, audit.counts, notes)
+    result = Preview(rows.splits[0], audit.counts, notes)
     findings = Findings(result.split)
     with executing(build) as executor:
         stage = Exported.of(build).prepare(rows, build, executor.engine)

@@ -1,4 +1,4 @@
-"""What a new version changes. A row is known by its prompt, so reordering changes nothing."""
+"""What a new version changes. Rows are matched between versions by their prompt."""
 
 import functools
 import os

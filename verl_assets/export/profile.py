@@ -15,6 +15,7 @@ from verl_assets.engine.local import Engine
 from verl_assets.records.lists import items, total
 from verl_assets.records.table import single
 from verl_assets.records.values import shorten, to_text
+from verl_assets.schema.types import MEDIA_TAGS
 
 SAMPLE_ROWS = 3
 _LABELS_PER_BATCH = 24
@@ -30,12 +31,16 @@ class Profile:
     answers: Counter[tuple[int, str]] = field(default_factory=Counter)
     """The commonest of each batch, by hash and text."""
     samples: list[dict[str, Any]] = field(default_factory=list)
-    """The first rows."""
+    """The first rows, without the bytes of their media."""
     schema: pa.Schema | None = None
 
     @classmethod
     def of(cls, table: pa.Table, prints: np.ndarray) -> Self:
-        profile = cls(samples=table.slice(0, SAMPLE_ROWS).to_pylist(), schema=table.schema)
+        samples = [
+            {name: shorten(value) if name in MEDIA_TAGS else value for name, value in row.items()}
+            for row in table.slice(0, SAMPLE_ROWS).to_pylist()
+        ]
+        profile = cls(samples=samples, schema=table.schema)
         if "data_source" in table.column_names:
             counts = single(table["data_source"]).value_counts().to_pylist()
             profile.data_sources.update({row["values"]: row["counts"] for row in counts})

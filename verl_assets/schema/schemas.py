@@ -4,6 +4,8 @@ pandera holds the columns, with their types and nulls. The rules about rows are 
 """
 
 import functools
+import importlib
+import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
@@ -17,6 +19,8 @@ from verl_assets.records.table import single
 if TYPE_CHECKING:
     import pandera.pyarrow as pandera
 
+_PANDERA_TURN = threading.Lock()
+"""Its settings are global, and two threads that import it at once can deadlock."""
 _STRUCTS = ("reward_model", "extra_info")
 
 
@@ -110,11 +114,13 @@ def _columns_with_nulls(schema: Schema, table: pa.Table) -> list[str]:
     """
     shape = table.schema.remove_metadata(), *(bool(column.null_count) for column in table.columns)
     if shape not in schema._verdicts:
-        schema._verdicts[shape] = _validated(schema, table)
+        with _PANDERA_TURN:
+            schema._verdicts[shape] = _validated(schema, table)
     return schema._verdicts[shape]
 
 
 def _validated(schema: Schema, table: pa.Table) -> list[str]:
+    importlib.import_module("pandas")  # first, as Arrow may be doing in another thread
     from pandera.config import ValidationDepth, config_context
     from pandera.errors import SchemaErrorReason, SchemaErrors
 

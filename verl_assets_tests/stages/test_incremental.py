@@ -86,3 +86,12 @@ def test_a_transform_runs_only_on_new_rows_whatever_is_drawn(project):
         keys = {"source": source} if source else {}
         project.build(project.root / "rows", transform="t.py:same", **keys)
     assert (project.root / "calls").read_text() == "...."
+
+
+def test_empty_and_many_small_shards_keep_their_rows_in_order(project, monkeypatch):
+    monkeypatch.setattr("verl_assets.sources.reading._FILES_KEPT_APART", 2)
+    for shard, rows in enumerate([sums(2), [], sums(1, 2), [], sums(2, 3)]):
+        project.write(f"rows/train-{shard}.jsonl", rows)
+    assert "train-1.jsonl has no rows" in project.build(project.root / "rows")
+    assert project.truths() == ["0", "2", "4", "6", "8"]
+    assert len(stage_pointers.load(project.root / ".verl-assets/mine", "raw").parts()) == 3
