@@ -12,6 +12,7 @@ import pytest
 from verl_assets.recipe.reward import Reward
 from verl_assets.rewards.audit.function import reward_function
 from verl_assets.scorers import scorer_named
+from verl_assets.scorers.extractors import boxed
 from verl_assets_tests.places import DATASETS
 from verl_assets_tests.project import read_jsonl
 
@@ -51,6 +52,10 @@ def paid(label, rows, found):
     return right, wrong
 
 
+def on_an_answer_line(row):
+    return {**row, "reply": f"Answer: {boxed(row['reply'])}"}
+
+
 @pytest.fixture(scope="module")
 def labelled(data):
     hard = [
@@ -81,7 +86,8 @@ def test_labelled_mathematics(verdicts, verl, labelled, name, least_right, most_
     assert right >= least_right
     assert wrong <= most_wrong
     for other in OTHERS:
-        theirs = paid(f"{name}, {other}", rows, verl("other_scorers.verdicts", other, rows))
+        asked = list(map(on_an_answer_line, rows)) if other == "math_dapo" else rows
+        theirs = paid(f"{name}, {other}", rows, verl("other_scorers.verdicts", other, asked))
         assert right >= theirs[0]
 
 

@@ -36,6 +36,8 @@ def expression(text: str) -> Any:
     """The exact value that tidied LaTeX stands for, or None."""
     if re.fullmatch(r"-?[0-9]{1,4000}(?:\.[0-9]{1,200})?", text):
         return sympy.Rational(text)
+    if fraction := re.fullmatch(r"(-?)\\frac\{([0-9]{1,999})\}\{([1-9][0-9]{0,999})\}", text):
+        return sympy.Rational(int(fraction[1] + fraction[2]), int(fraction[3]))
     latex = re.sub(r"«(\w{1,3})»", r"\1", text)
     if re.search(r"«|\\dots|\d \d|[,;<>]|(?<!_\{[a-z])=|\d_|[({]{12}", latex):
         return None
