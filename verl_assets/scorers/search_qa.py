@@ -17,13 +17,14 @@ _PUNCTUATION = re.compile(r"((?<!\S)-(?=\d)|(?<=\d)[-./:](?=\d))|[!-/:-@\[-`{-~\
 
 
 def _key(text: str) -> list[str]:
-    plain = folded(text).lower().replace("\N{EN DASH}", "-")
+    plain = folded(text).lower().replace("\N{EN DASH}", "-").replace("%", " percent ")
     return _ARTICLES.sub(" ", _PUNCTUATION.sub(r"\1", plain)).split()
 
 
 def grade(attempt: Attempt) -> bool:
     targets = attempt.truth["target"]
     keys = [_key(target) for target in ([targets] if isinstance(targets, str) else targets)]
+    keys += [key[:-1] for key in keys if key[-1:] == ["percent"]]
     # Search-R1's own loop puts what it finds in these tags, within the model's turn.
     reply = attempt.reply.rpartition("</information>")[2].partition("<information>")[0]
     answers = final_answers(reply, (Place.TAGS,))

@@ -49,6 +49,7 @@ LOSES = [
     "<-64>",
     "<6.4>",
     "<164>",
+    "<64%>",
     "<64 or 63>",
     "<63 or 64>",
     "<64, 63>",
@@ -146,6 +147,7 @@ def test_ordinary_spellings_win_and_hedges_lose(name, marker):
         ("exact", "1.50", ["#### 1.50", "<answer> 1.50 </answer>"], ["1.5", "150"]),
         ("exact", "__init__", ["<answer>`__init__`</answer>"], ["<answer>init</answer>"]),
         ("exact", "Stop here. Go on", ["Answer: Stop here. Go on"], ["Answer: Stop here"]),
+        ("search_qa", "12%", ["<answer>12 percent</answer>", "<answer>12</answer>"], []),
         ("exact", "102", ["102"], ["10²"]),
         (
             "search_qa",
