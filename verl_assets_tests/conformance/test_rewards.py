@@ -101,7 +101,8 @@ def math(built):
 
 def test_every_math_solution_wins_its_own_row(verdicts, math):
     rows = [{**row, "reply": row["solution"], "correct": True} for row in math]
-    assert paid("MATH's solutions", rows, verdicts("math", rows)) == (12_498, 0)
+    assert paid("MATH's solutions", rows, verdicts("math", rows)) == (len(rows), 0)
+    assert len(rows) > 12_490
 
 
 def test_the_questions_longest_formula_seldom_wins(verdicts, math):
@@ -154,7 +155,8 @@ def test_the_trainer_cases(project, data):
 
 
 def review(project, *arguments):
-    found = json.loads(project.run("review", "gsm8k", "--json", *arguments))
+    output = project.run("review", "gsm8k", "--json", *arguments)
+    found = json.loads(output[output.index("{") :])  # a slow run shows its progress first
     assert found["unmatched"] == 0
     return found["rows"]
 

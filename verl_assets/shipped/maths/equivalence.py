@@ -20,7 +20,7 @@ _DOMAIN = re.compile(
     rf"(?:«(?:{_DOMAIN_WORDS}|[a-z])»|\\in|\\mathbb|\\cdot|(?<![A-Za-z])[A-Za-z](?![A-Za-z])"
     r"|[ ,{}^+*-])+\)?$"
 )
-_OPTION = re.compile(r"\(? ?«?([A-E])»? ?\)[ :]*(.+)")
+_OPTION = re.compile(r"\(? ?«?([A-E])»? ?\)[ :]*(?![ :]*(?:[,;]|«(?:or|and)»))(.+)")
 _VARIABLE = re.compile(r"\\[A-Za-z]+|«\w+»|([A-Za-z])")
 
 
