@@ -13,6 +13,10 @@ _LEAKS = {"leak": "copied", "leak_paraphrase": "reworded", "leak_variant": "simi
 def decisions(manifest: Manifest) -> str:
     """Count the decisions of the labels file that the version follows."""
     counts = [f"{manifest.labels[k]:,} {_DECIDED[k]}" for k in _DECIDED if k in manifest.labels]
+    if not counts and (file := manifest.recipe.get("labels")):  # its name may be mistyped
+        return (
+            f"Labels: none, since {os.path.basename(file)} is missing or has none for these rows."
+        )
     return f"Labels: {', '.join(counts)}." if counts else ""
 
 

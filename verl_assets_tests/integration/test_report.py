@@ -42,7 +42,7 @@ def test_it_shows_users_text_as_text_and_fetches_nothing(project, page):
     assert page.title().startswith("mine ")
     assert [url for url in asked if not url.startswith("data:")] == [address]
     assert page.locator("#funnel dd").all_inner_texts() == ["3", "4", "0", "0", "1", "0"]
-    assert "3 passed" in page.inner_text("#audit")
+    assert "3 tested" in page.inner_text("#audit")
     assert HOSTILE in page.locator(".sample").first.inner_text()
     assert page.locator("img").evaluate_all("all => all.map(i => i.naturalWidth > 0)") == [True] * 3
     group(page, "media_mismatch").locator("summary").click()

@@ -208,6 +208,10 @@ def test_no_row_is_labelled_by_a_number_that_has_moved(project):
     project.run("label", "mine", "train:5", "--drop", status=1)
 
 
+def test_a_mistyped_file_is_named(corrected):
+    assert "mien.jsonl is missing" in corrected.build(rows_with(), labels="mien.jsonl")
+
+
 def test_a_file_as_editors_and_merges_leave_it(corrected):
     [decision] = decisions(corrected)
     line, file = json.dumps(decision), "recipes/mine.labels.jsonl"
