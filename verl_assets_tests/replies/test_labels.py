@@ -222,3 +222,21 @@ def test_a_file_as_editors_and_merges_leave_it(corrected):
     assert "lines 1 and 2" in corrected.run("build", "mine", status=2)
     corrected.write(file, f"{line}\n<<<<<<< HEAD\n")
     assert "line 2" in corrected.run("build", "mine", status=2)
+
+
+def test_a_decision_follows_its_row_into_the_other_split(project):
+    project.build(rows_with(), source={"test_size": 3})
+    split = "train" if FERRY in project.prompts() else "test"
+    project.run("label", "mine", f"{split}:5", "--answer", "240")
+    project.build(rows_with()[::-1], source={"test_size": 3, "seed": 5})
+    assert "240" in project.truths() + project.truths(split="test")
+
+
+def test_a_structured_ground_truth_is_corrected_with_json(project):
+    project.write("recipes/own.py", "def score(solution_str, ground_truth, **_): return 0.0")
+    reward = {"scorer": None, "function": "own.py:score", "answer": {"n": "{{ answer | int }}"}}
+    project.build(sums(2), reward=reward)
+    assert "would be rejected" in project.run("label", "mine", "train:1", "--answer", "7", status=2)
+    project.run("label", "mine", "train:1", "--answer", '{"n": 7}')
+    project.run("build", "mine")
+    assert project.truths() == [{"n": 0}, {"n": 7}]

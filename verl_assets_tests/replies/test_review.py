@@ -4,6 +4,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from verl_assets_tests.places import FIXTURES
 from verl_assets_tests.project import sums
 
 SAID = [
@@ -119,3 +120,14 @@ def test_examples_and_pairs_from_replies(dump):
         ("#### 2", "#### 5"),
         ("Yes.\n#### 6", "#### 1"),
     ]
+
+
+def test_a_suspect_that_is_dropped_still_shows_its_image(project):
+    picture = str(FIXTURES / "images/red.png")
+    rows = [{**row, "question": f"<image>{row['question']}", "file": picture} for row in sums(2)]
+    project.write("said.jsonl", [{**rows[1], "said": ["#### 9"] * 3}])
+    replies = {"path": "../said.jsonl", "match": "question", "reply": "said"}
+    project.build(rows, images="file", replies=replies, curate={"suspects": "drop"})
+    [suspect] = project.manifest()["review"]["suspects"]
+    assert (project.indexes(), len(suspect["images"])) == ([0], 1)
+    assert suspect["images"][0] in (project.export() / "report.html").read_text()

@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 import verl_assets
 from verl_assets_tests.project import sums
 
@@ -83,3 +85,20 @@ def test_after_the_source_has_changed_only_the_export_speaks(project):
     project.write("mine.jsonl", sums(4, 50))
     [story] = shown(project, "train:1")
     assert (story["record"], story["ground_truth"], len(story["notes"])) == (None, "2", 1)
+
+
+@pytest.mark.parametrize(
+    ("keys", "label"),
+    [
+        ({"sft": {"response": "answer"}}, "assistant (trained on)"),
+        ({"preference": {"chosen": "answer", "rejected": "question"}}, "assistant (rejected)"),
+    ],
+)
+def test_a_dropped_example_or_pair(project, keys, label):
+    project.build(sums(3), reward=None, **keys)
+    assert "--keep or --drop" in project.run("label", "mine", "train:1", "--answer", "3", status=2)
+    project.run("label", "mine", "train:1", "--drop", "--why", "rude")
+    project.run("build", "mine")
+    [story] = shown(project, "train:1")
+    assert (project.indexes(), story["set_aside"][0]["detail"]) == ([0, 2], "rude")
+    assert story["views"][0][-1]["label"] == label
