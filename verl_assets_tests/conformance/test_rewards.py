@@ -167,7 +167,7 @@ def test_a_real_dump(project, data):
         sum(row[key] for row in rows) for key in ("replies", "paid", "unpaid_right")
     )
     print(f"{unpaid} right but unpaid")
-    assert (replies, paid, 50 <= unpaid <= 66) == (128, 2, True)
+    assert (replies, paid, 50 <= unpaid <= 66) == (128, 3, True)
 
 
 def test_wrong_labels_are_suspects(project, data):

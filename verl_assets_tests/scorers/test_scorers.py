@@ -101,7 +101,8 @@ def test_the_quick_path_for_hash_number_equals_the_plain_one(solutions):
 
 def test_a_choice_may_be_given_by_its_text_or_number(project):
     rows = [
-        {"question": "Which?", "options": ["x", "y", "z"], "answer": a} for a in ("y", 3, "a", "E")
+        {"question": f"Which is {a}?", "options": ["x", "y", "z"], "answer": a}
+        for a in ("y", 3, "a", "E")
     ]
     reward = {"scorer": "choice", "choices": "options", "first_choice": 1}
     project.build(rows, reward=reward, max_rejected=0.5)
