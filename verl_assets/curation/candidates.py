@@ -28,7 +28,7 @@ from verl_assets.replies.spellings import math_key, text_key
 from verl_assets.stages.assembly import SETTINGS
 from verl_assets.stages.cache import Cache
 from verl_assets.stages.dataset import Dataset
-from verl_assets.stages.executor import Executor, Step, Task, results_of
+from verl_assets.stages.executor import Executor, PartTask, Step, results_of
 from verl_assets.stages.parts import Part
 from verl_assets.stages.selection import KEYS
 from verl_assets.storage.work import scratch_folder
@@ -102,11 +102,11 @@ def _between(ordered: np.ndarray, edges: np.ndarray) -> list[np.ndarray]:
     return np.split(ordered, np.searchsorted(ordered, edges[1:]))
 
 
-def _records_task(part: Part, positions: np.ndarray) -> Task:
+def _records_task(part: Part, positions: np.ndarray) -> PartTask:
     mask = np.zeros(part.rows, bool)
     mask[positions] = True
     step = Step(KEYS, digest("records", positions.tolist()), _records)
-    return replace(Task.over(part, step), inputs=functools.partial(part.beside, mask))
+    return replace(PartTask.over(part, step), inputs=functools.partial(part.beside, mask))
 
 
 def _records(given: tuple[Batch, np.ndarray]) -> tuple[Batch, list[Any]]:
@@ -123,7 +123,7 @@ def _sorted_hashes(cache: Cache, folder: Path, parts: list[tuple[int, Part]]) ->
     """Each row's hash, its number, and the place of its part."""
     lines = [np.empty((3, 0), np.uint64)]
     for at, part in parts:
-        for keys in results_of(cache, Task.over(part, SCREENING)):
+        for keys in results_of(cache, PartTask.over(part, SCREENING)):
             lines.append(np.vstack([keys, np.full(keys.shape[1], at, np.uint64)]))
     return fingerprints.write_run(folder, "", np.hstack(lines))
 
@@ -134,9 +134,9 @@ def _repeated(files: list[SortedHashFile], bucket: fingerprints.Bucket) -> np.nd
     return np.asarray(rows[1:3, among(rows[0], ordered[1:][ordered[1:] == ordered[:-1]])])
 
 
-def _task(part: Part, numbers: np.ndarray) -> Task:
+def _task(part: Part, numbers: np.ndarray) -> PartTask:
     identity = digest("candidates", xxhash.xxh3_128_hexdigest(numbers.tobytes()))
-    return Task.over(part, Step(KEYS, identity, functools.partial(_exact_keys, numbers)))
+    return PartTask.over(part, Step(KEYS, identity, functools.partial(_exact_keys, numbers)))
 
 
 def _exact_keys(numbers: np.ndarray, batch: Batch) -> tuple[Batch, tuple[int, np.ndarray]]:

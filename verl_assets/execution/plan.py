@@ -2,7 +2,7 @@
 
 from verl_assets.curation.duplicates import screening_steps
 from verl_assets.export.exported import Exported
-from verl_assets.export.pieces import foreseen_steps
+from verl_assets.export.row_groups import foreseen_steps
 from verl_assets.recipe.model import Recipe
 from verl_assets.schema.schemas import Schema
 from verl_assets.stages import chain

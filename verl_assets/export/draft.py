@@ -14,8 +14,8 @@ from verl_assets.engine.local import Engine
 from verl_assets.export.changes import changes_since, keep_runs
 from verl_assets.export.description import add_provenance, describe
 from verl_assets.export.exported import Exported
-from verl_assets.export.pieces import PieceMaker, publishes_files
 from verl_assets.export.report import render_report
+from verl_assets.export.row_groups import RowGroupMaker, publishes_files
 from verl_assets.export.rows import Written, write_rows
 from verl_assets.manifest.model import (
     MEDIA_FILE,
@@ -105,7 +105,7 @@ def _write(
 
     def write(version: str) -> tuple[Written, dict[str, Counts], Manifest]:
         located = stage.located(f"{build.destinations[0]}/{version_folder(version)}")
-        maker = PieceMaker(located, executor.cache, media_folder)
+        maker = RowGroupMaker(located, executor.cache, media_folder)
         written = write_rows(maker, rows, scratch, engine, f"{build.name}/{stage.name}")
         counts = totals([*rows.summaries, written.tallies.summary])
         return written, counts, describe(build, rows, written, counts, scratch / "files", engine)

@@ -19,7 +19,7 @@ from verl_assets.engine.local import Engine
 from verl_assets.export.exported import PlacedPart, placed_batches, placed_parts
 from verl_assets.export.order import Spilled, Stretches, merged
 from verl_assets.export.parquet import JoinedFile
-from verl_assets.export.pieces import PieceMaker, Pieces, Tallies, listing_rejected
+from verl_assets.export.row_groups import RowGroupMaker, RowGroups, Tallies, listing_rejected
 from verl_assets.manifest.model import FLAGGED, REJECTED, File
 from verl_assets.records.ledger import Counts
 from verl_assets.schema.findings import Findings
@@ -41,21 +41,23 @@ class _Work:
     """Consecutive rows of a split, and how to make their row groups."""
 
     rows: int
-    make: Callable[[PieceMaker], Pieces]
+    make: Callable[[RowGroupMaker], RowGroups]
 
 
 def write_rows(
-    maker: PieceMaker, rows: Dataset, scratch: Path, engine: Engine, activity: str
+    maker: RowGroupMaker, rows: Dataset, scratch: Path, engine: Engine, activity: str
 ) -> Written:
     """Into `scratch/files`."""
     whole, folder, shard_rows = Written(), scratch / "files", maker.stage.recipe.shard_rows
     done, total = 0, sum(part.rows for part in rows.parts())
 
-    def reporting(function: Callable[[_Work], Pieces], group: list[_Work]) -> Iterator[Pieces]:
+    def reporting(
+        function: Callable[[_Work], RowGroups], group: list[_Work]
+    ) -> Iterator[RowGroups]:
         nonlocal done
-        for work, pieces in zip(group, engine.map(function, group), strict=True):
+        for work, made in zip(group, engine.map(function, group), strict=True):
             progress.report(activity, done := done + work.rows, total)
-            yield pieces
+            yield made
 
     with (folder / REJECTED).open("wb") as rejected, (folder / FLAGGED).open("wb") as flagged:
         for split in rows.splits:
@@ -79,11 +81,11 @@ def write_rows(
 
 
 def _work(
-    maker: PieceMaker, rows: Dataset, split: str, scratch: Path, engine: Engine
+    maker: RowGroupMaker, rows: Dataset, split: str, scratch: Path, engine: Engine
 ) -> list[_Work]:
     parts = placed_parts(rows, split)
     if not maker.stage.sorts(split):
-        return [_Work(p[0].rows, functools.partial(PieceMaker.of_part, placed=p)) for p in parts]
+        return [_Work(p[0].rows, functools.partial(RowGroupMaker.of_part, placed=p)) for p in parts]
     spilled = list(engine.map(functools.partial(_spill, maker, scratch), parts))
     ordered = merged([file for _, file in spilled if file])
     return [
@@ -92,23 +94,25 @@ def _work(
     ]
 
 
-def _spill(maker: PieceMaker, scratch: Path, placed: PlacedPart) -> tuple[Pieces, Spilled | None]:
+def _spill(
+    maker: RowGroupMaker, scratch: Path, placed: PlacedPart
+) -> tuple[RowGroups, Spilled | None]:
     """Curate a part of a split that is to be sorted, and sort its rows into a file."""
-    found = Pieces()
+    found = RowGroups()
     tables = [t for b in placed_batches(placed) for t in maker.curated_tables(b, found) if len(t)]
     file = Spilled.of(tables, scratch / uuid.uuid4().hex) if tables else None
     return listing_rejected(found, placed), file
 
 
-def _set_aside(found: Pieces, _: PieceMaker) -> Pieces:
+def _set_aside(found: RowGroups, _: RowGroupMaker) -> RowGroups:
     return found
 
 
-def _sorted_rows(rows: Stretches, maker: PieceMaker) -> Pieces:
+def _sorted_rows(rows: Stretches, maker: RowGroupMaker) -> RowGroups:
     return maker.of_table(rows.table())
 
 
-def _make(maker: PieceMaker, work: _Work) -> Pieces:
+def _make(maker: RowGroupMaker, work: _Work) -> RowGroups:
     return work.make(maker)
 
 
@@ -144,24 +148,26 @@ def _adopt(whole: Written, written: Written, own: Path, folder: Path, free: Iter
 
 
 def _write_group(
-    maker: PieceMaker,
+    maker: RowGroupMaker,
     split: str,
     scratch: Path,
     group: list[_Work],
-    map_work: Callable[..., Iterable[Pieces]] = map,
+    map_work: Callable[..., Iterable[RowGroups]] = map,
 ) -> tuple[Path, Written]:
     (folder := scratch / uuid.uuid4().hex).mkdir()  # a cluster may run a task twice
     written, runs, limit = Written(), RunWriter(folder), maker.stage.recipe.shard_rows
     file: JoinedFile | None = None
     with (folder / REJECTED).open("wb") as rejected, (folder / FLAGGED).open("wb") as flagged:
         for made in map_work(functools.partial(_make, maker), group):
-            for piece in made.pieces:
-                if file and limit and file.rows + piece.rows > limit:
+            for row_group in made.groups:
+                if file and limit and file.rows + row_group.rows > limit:
                     written.files[file.path.name], file = file.close(split), None
-                file = file or JoinedFile(folder / f"{len(written.files)}.parquet", piece.schema)
-                written.findings.setdefault(file.path.name, Findings()).extend(piece.findings)
-                runs.add(file.path.name, file.rows, piece.prints)
-                file.append(piece.rows, piece.columns)
+                file = file or JoinedFile(
+                    folder / f"{len(written.files)}.parquet", row_group.schema
+                )
+                written.findings.setdefault(file.path.name, Findings()).extend(row_group.findings)
+                runs.add(file.path.name, file.rows, row_group.prints)
+                file.append(row_group.rows, row_group.columns)
             rejected.writelines(made.rejected)
             flagged.writelines(made.flagged)
             written.tallies.add(made.tallies)

@@ -20,7 +20,7 @@ from verl_assets.schema.schemas import Schema, violations
 from verl_assets.schema.verdicts import Check, Verdict, judge_counts
 from verl_assets.stages.build import Build
 from verl_assets.stages.dataset import Dataset
-from verl_assets.stages.executor import Executor, Made, Step, Task, compute, find, made
+from verl_assets.stages.executor import Executor, Made, PartTask, Step, compute, find, made
 from verl_assets.stages.parts import StoredBatch
 from verl_assets.templates.uses import Use
 from verl_assets.usercode import capture
@@ -134,7 +134,7 @@ class StoredStage(Stage):
             results, found = self._all_or_nothing(upstream, build, executor)
             summary.merge(found)
         else:
-            tasks = [Task.over(part, step) for part in parts]
+            tasks = [PartTask.over(part, step) for part in parts]
             results = executor.make(tasks, followers, sum(part.rows for part in parts))
         dataset = Dataset(build.cache / self.name, upstream, build.pin, summary, [])
         for part, own in results:
@@ -146,13 +146,13 @@ class StoredStage(Stage):
         self, upstream: Dataset, build: Build, executor: Executor
     ) -> tuple[list[Made], Summary]:
         cache, step = executor.cache, replace(self.step, identity=digest(self, upstream.edition))
-        tasks = [Task.over(part, step) for part in upstream.parts()]
+        tasks = [PartTask.over(part, step) for part in upstream.parts()]
         found = [made(cache, task, cached) for task in tasks if (cached := find(cache, task))]
         if (whole := cache.load(step.name("summary"))) and len(found) == len(tasks):
             return found, whole.value
         with self.prepared(upstream, build) as (ready, summary):
             step = replace(step, apply=ready._stored)
-            tasks = [Task.over(part, step) for part in upstream.parts()]
+            tasks = [PartTask.over(part, step) for part in upstream.parts()]
             found = [made(cache, task, compute(cache, task)) for task in tasks]
         return found, cache.store(step.name("summary"), summary).value
 

@@ -47,7 +47,7 @@ class Step:
 
 
 @dataclass(frozen=True)
-class Task:
+class PartTask:
     """One step, for one part."""
 
     step: Step
@@ -67,11 +67,11 @@ class Task:
         return cls(step, part.edition, part.batches, part.split, part.source_rows, part)
 
 
-def find(cache: Cache, task: Task) -> Cached | None:
+def find(cache: Cache, task: PartTask) -> Cached | None:
     return cache.load(task.step.name(task.origin)) if task.step.identity else None
 
 
-def compute(cache: Cache, task: Task, followers: Sequence[Step] = ()) -> Cached:
+def compute(cache: Cache, task: PartTask, followers: Sequence[Step] = ()) -> Cached:
     """Apply the task's step and its followers to each batch, and store the results of all."""
     steps = [task.step, *followers]
     results: list[list[Any]] = [[] for _ in steps]
@@ -95,12 +95,12 @@ def compute(cache: Cache, task: Task, followers: Sequence[Step] = ()) -> Cached:
     return stored[0]
 
 
-def results_of(cache: Cache, task: Task) -> list[Any]:
+def results_of(cache: Cache, task: PartTask) -> list[Any]:
     """One for each batch."""
     return list((find(cache, task) or compute(cache, task)).value)
 
 
-def made(cache: Cache, task: Task, cached: Cached) -> Made:
+def made(cache: Cache, task: PartTask, cached: Cached) -> Made:
     batches: list[StoredBatch] = cached.value
     file, summary = cache.folder / task.step.name(task.origin), Summary()
     for batch in batches:
@@ -120,7 +120,7 @@ def made(cache: Cache, task: Task, cached: Cached) -> Made:
     return part, summary
 
 
-def _make(cache: Cache, followers: Sequence[Step], task: Task) -> Made:
+def _make(cache: Cache, followers: Sequence[Step], task: PartTask) -> Made:
     return made(cache, task, find(cache, task) or compute(cache, task, followers))
 
 
@@ -132,7 +132,7 @@ class Executor:
     """The recipe's."""
 
     def make(
-        self, tasks: Iterable[Task], followers: Sequence[Step] = (), total: int | None = None
+        self, tasks: Iterable[PartTask], followers: Sequence[Step] = (), total: int | None = None
     ) -> Iterator[Made]:
         """Each task's part, in order. `total` is how many rows they have, if that is known."""
         done = 0
@@ -143,7 +143,7 @@ class Executor:
             progress.report(f"{self.name}/{part.file.parent.name}", done, total)
             yield part, summary
 
-    def results(self, tasks: Iterable[Task]) -> Iterator[list[Any]]:
+    def results(self, tasks: Iterable[PartTask]) -> Iterator[list[Any]]:
         return self.engine.map(functools.partial(results_of, self.cache), tasks)
 
 

@@ -117,7 +117,9 @@ class Raw(StoredStage):
         followers = [Step("", None, self._with_all_fields), *followers]
         for split in splits:
             prompts = Templated.of(build) if divides and split == "train" else None
-            choice = selection.Selection(source, prompts, self._media_bytes if self.media else None)
+            choice = selection.RowSelection(
+                source, prompts, self._media_bytes if self.media else None
+            )
             options = source.model_copy(update=dict.fromkeys(("sample", "limit", "test_size")))
             reader = RecordReader(options, self.transform, bool(prompts), build.first_rows)
             inputs = self.inputs(build, split, executor)

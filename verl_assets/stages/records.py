@@ -20,7 +20,7 @@ from verl_assets.records.ledger import Counts, Summary
 from verl_assets.records.table import Records
 from verl_assets.sources.readers.base import Chunk
 from verl_assets.sources.spans import Span
-from verl_assets.stages.executor import Executor, Made, Step, Task, find, made
+from verl_assets.stages.executor import Executor, Made, PartTask, Step, find, made
 from verl_assets.stages.holdout import RANK, ranks
 from verl_assets.stages.parts import StoredBatch, packed_records
 from verl_assets.stages.transform import Transformed, transform
@@ -84,18 +84,18 @@ class RecordReader:
     ) -> list[Made]:
         """A stream is not read if all its parts are cached, and only the others go any further."""
         found: list[Made] = []
-        waiting: Iterable[SourceRows | Task] = self._uncached(split, inputs, executor, found)
+        waiting: Iterable[SourceRows | PartTask] = self._uncached(split, inputs, executor, found)
         if self.transform:
             rows = (each for each in waiting if isinstance(each, SourceRows))
             ranked = executor.engine.map(self._ranked, rows) if self.is_ranked else rows
             waiting = _transformed(ranked, self.transform, executor.engine)
-        tasks = (each if isinstance(each, Task) else self._task(each) for each in waiting)
+        tasks = (each if isinstance(each, PartTask) else self._task(each) for each in waiting)
         computed = list(executor.make(tasks, followers))
         return sorted([*found, *computed], key=lambda each: _ends(each[0].source_rows))
 
     def _uncached(
         self, split: str, inputs: Sequence[Input], executor: Executor, found: list[Made]
-    ) -> Iterator[SourceRows | Task]:
+    ) -> Iterator[SourceRows | PartTask]:
         """The parts of streams that are cached go into `found`. Workers look for those of spans."""
         row = 0
         for each in inputs:
@@ -105,7 +105,7 @@ class RecordReader:
             for span in each(row):
                 origin = digest(span.file.name, span.file.sha256, split, span.groups, span.rows)
                 read = functools.partial(_of_span, span)
-                yield Task(self.step, origin, read, split, span.rows, span)
+                yield PartTask(self.step, origin, read, split, span.rows, span)
                 row = span.rows.stop
 
     def _of_stream(
@@ -118,7 +118,9 @@ class RecordReader:
         edges = list(itertools.accumulate(sizes, initial=first))
         cached = set()
         for at, (start, stop) in enumerate(itertools.pairwise(edges)):
-            task = Task(step, digest(stream.key, split, at, start), list, split, range(start, stop))
+            task = PartTask(
+                step, digest(stream.key, split, at, start), list, split, range(start, stop)
+            )
             if result := find(cache, task):
                 found.append(made(cache, task, result))
                 cached.add(at)
@@ -145,9 +147,11 @@ class RecordReader:
             entries = [entry for entry in entries if entry["row"] < stop]
         return SourceRows(batch, entries, range(first, stop), chunk.notes)
 
-    def _task(self, rows: SourceRows) -> Task:
+    def _task(self, rows: SourceRows) -> PartTask:
         given = functools.partial(list, [rows])
-        return Task(self.step, rows.origin, given, rows.batch.split, rows.numbers, reads=rows.reads)
+        return PartTask(
+            self.step, rows.origin, given, rows.batch.split, rows.numbers, reads=rows.reads
+        )
 
     def _ranked(self, rows: SourceRows) -> SourceRows:
         if not self.is_ranked or RANK in rows.batch.columns:

@@ -18,7 +18,7 @@ from verl_assets.recipe.source import Source
 from verl_assets.records.batch import Batch, Problems
 from verl_assets.records.ledger import Counts, Summary
 from verl_assets.records.table import BATCH_BYTES
-from verl_assets.stages.executor import Executor, Step, Task
+from verl_assets.stages.executor import Executor, PartTask, Step
 from verl_assets.stages.holdout import RANK, held_out
 from verl_assets.stages.parts import Part, StoredBatch
 from verl_assets.stages.records import STAGE
@@ -36,7 +36,7 @@ _MEDIA_ROWS = 64
 
 
 @dataclass(frozen=True)
-class Selection:
+class RowSelection:
     source: Source
     prompts: Templated | None
     """Tells which rows share a prompt. None where the split is not divided."""
@@ -47,7 +47,7 @@ class Selection:
     def is_needed(self) -> bool:
         return bool(self.source.sample or self.source.limit or self.prompts or self.media_bytes)
 
-    def tasks(self, parts: Sequence[Part], executor: Executor) -> Iterator[Task]:
+    def tasks(self, parts: Sequence[Part], executor: Executor) -> Iterator[PartTask]:
         edges = np.cumsum([part.rows for part in parts])[:-1]
         for part, fates in zip(parts, np.split(self._fates(parts, executor), edges), strict=False):
             own, *others = self._pieces(part, fates == _KEPT)
@@ -68,7 +68,7 @@ class Selection:
             fates[np.flatnonzero(fates == _KEPT)[source.limit :]] = _OVER_LIMIT
         if self.prompts and len(fates):
             step = Step(KEYS, digest("test_size", self.prompts), self._keys)
-            found = executor.results(Task.over(part, step) for part in parts)
+            found = executor.results(PartTask.over(part, step) for part in parts)
             keys, is_kept = (
                 np.hstack([each for batches in found for each in batches]),
                 fates == _KEPT,
@@ -95,12 +95,14 @@ class Selection:
 
 def _task(
     part: Part, split: str, fates: np.ndarray, kept: np.ndarray, *, lists_earlier: bool = False
-) -> Task:
+) -> PartTask:
     fates[kept] = _KEPT
     identity = digest(split, lists_earlier, xxhash.xxh3_128_hexdigest(fates.tobytes()))
     step = Step(STAGE, identity, functools.partial(_stored, split), makes_parts=True)
     inputs = functools.partial(part.beside, fates)
-    return replace(Task.over(part, step), inputs=inputs, split=split, lists_earlier=lists_earlier)
+    return replace(
+        PartTask.over(part, step), inputs=inputs, split=split, lists_earlier=lists_earlier
+    )
 
 
 def _stored(split: str, given: tuple[Batch, np.ndarray]) -> tuple[Batch, StoredBatch]:

@@ -29,7 +29,7 @@ from verl_assets.records.ledger import Summary
 from verl_assets.schema.findings import Findings
 from verl_assets.stages.build import Build
 from verl_assets.stages.cache import Cache, read_sealed
-from verl_assets.stages.executor import Step, Task, cache_of, compute, results_of
+from verl_assets.stages.executor import PartTask, Step, cache_of, compute, results_of
 from verl_assets.stages.parts import DamagedPartError
 from verl_assets.stages.prune import CURATED, ENCODED
 from verl_assets.trainer.survey import Survey
@@ -55,9 +55,7 @@ class Tallies:
 
 
 @dataclass(frozen=True)
-class Piece:
-    """One row group."""
-
+class RowGroup:
     rows: int
     schema: pa.Schema
     names: list[str]
@@ -69,53 +67,55 @@ class Piece:
 
 
 @dataclass
-class Pieces:
+class RowGroups:
     """The row groups that some rows became, and what was found on the way."""
 
     tallies: Tallies = field(default_factory=Tallies)
-    pieces: list[Piece] = field(default_factory=list)
+    groups: list[RowGroup] = field(default_factory=list)
     rejected: list[bytes] = field(default_factory=list)
     flagged: list[bytes] = field(default_factory=list)
 
-    def add(self, other: "Pieces") -> None:
+    def add(self, other: "RowGroups") -> None:
         self.tallies.add(other.tallies)
-        self.pieces += other.pieces
+        self.groups += other.groups
         self.rejected += other.rejected
         self.flagged += other.flagged
 
 
 @dataclass(frozen=True)
-class PieceMaker:
+class RowGroupMaker:
     stage: Exported
     cache: Cache
     media_folder: Path | None = None
     """Where videos and audio are put as their rows pass, if there are any."""
 
-    def of_part(self, placed: PlacedPart) -> Pieces:
+    def of_part(self, placed: PlacedPart) -> RowGroups:
         stage, identity = self.stage.for_part(placed)
         apply = replace(self, stage=stage).of_batch
         step = Step(CURATED, None if self.media_folder else identity, apply)
-        task = replace(Task.over(placed[0], step), inputs=functools.partial(placed_batches, placed))
+        task = replace(
+            PartTask.over(placed[0], step), inputs=functools.partial(placed_batches, placed)
+        )
         try:
             result = self._loaded(results_of(self.cache, task))
         except DamagedPartError:  # the damaged columns are gone now, and only those are encoded
             result = self._loaded(compute(self.cache, task).value)
         return listing_rejected(result, placed)
 
-    def of_batch(self, batch: Batch) -> tuple[Batch, Pieces]:
-        result = Pieces()
+    def of_batch(self, batch: Batch) -> tuple[Batch, RowGroups]:
+        result = RowGroups()
         for table in self.curated_tables(batch, result):
             result.add(self._encoded(table))
         return batch, result
 
-    def of_table(self, table: pa.Table) -> Pieces:
+    def of_table(self, table: pa.Table) -> RowGroups:
         """For rows that have been curated already."""
         try:
             return self._loaded([self._encoded(table)])
         except DamagedPartError:
             return self._loaded([self._encoded(table)])
 
-    def curated_tables(self, batch: Batch, result: Pieces) -> Iterator[pa.Table]:
+    def curated_tables(self, batch: Batch, result: RowGroups) -> Iterator[pa.Table]:
         """The rows that are kept. What becomes of the others goes into `result`."""
         for curated in self.stage.curated(batch):
             yield curated.table
@@ -128,8 +128,8 @@ class PieceMaker:
             result.flagged += json_lines(curated.flagged)
             result.rejected += json_lines(curated.removed)
 
-    def _encoded(self, whole: pa.Table) -> Pieces:
-        stage, result = self.stage, Pieces()
+    def _encoded(self, whole: pa.Table) -> RowGroups:
+        stage, result = self.stage, RowGroups()
         assert stage.row_check
         step = stage.recipe.shard_rows or max(len(whole), 1)
         for start in range(0, len(whole), step):
@@ -138,7 +138,7 @@ class PieceMaker:
             findings.renumber(prints[INDEX])
             written = table.select([n for n in table.column_names if n not in stage.left_out])
             names = list(map(self._cached_column, parquet.columns_of(written)))
-            result.pieces.append(Piece(len(table), written.schema, names, findings, prints))
+            result.groups.append(RowGroup(len(table), written.schema, names, findings, prints))
             result.tallies.profile.extend(Profile.of(table, prints))
             result.tallies.survey.extend(Survey.of(table, stage.ruler))
         return result
@@ -149,24 +149,27 @@ class PieceMaker:
             self.cache.store(name, parquet.encode(column))
         return name
 
-    def _loaded(self, batches: list[Pieces]) -> Pieces:
-        result = Pieces()
+    def _loaded(self, batches: list[RowGroups]) -> RowGroups:
+        result = RowGroups()
         for batch in batches:
             result.add(batch)
-        files = [self.cache.folder / name for piece in result.pieces for name in piece.names]
+        files = [
+            self.cache.folder / name for row_group in result.groups for name in row_group.names
+        ]
         found = list(map(read_sealed, files))
         if damaged := [file for file, cached in zip(files, found, strict=True) if cached is None]:
             for file in damaged:
                 file.unlink(missing_ok=True)
             raise DamagedPartError(damaged[0])
         columns = (cached.value for cached in found)
-        result.pieces = [
-            replace(piece, columns=[next(columns) for _ in piece.names]) for piece in result.pieces
+        result.groups = [
+            replace(row_group, columns=[next(columns) for _ in row_group.names])
+            for row_group in result.groups
         ]
         return result
 
 
-def listing_rejected(result: Pieces, placed: PlacedPart) -> Pieces:
+def listing_rejected(result: RowGroups, placed: PlacedPart) -> RowGroups:
     """With the rows that the earlier stages set aside, besides those that curation did."""
     result.rejected = placed[0].rejected(result.rejected)
     result.tallies.listed = len(result.rejected)
@@ -185,4 +188,4 @@ def foreseen_steps(build: Build) -> list[Step]:
     if curates or recipe.replies or publishes_files(build):
         return []
     stage = Exported.of(build).foreseen(build)
-    return [Step(CURATED, stage.identity(), PieceMaker(stage, cache_of(build)).of_batch)]
+    return [Step(CURATED, stage.identity(), RowGroupMaker(stage, cache_of(build)).of_batch)]
