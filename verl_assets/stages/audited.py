@@ -96,7 +96,7 @@ def _sampled(rows: Dataset, build: Build) -> AuditReport:
     except NotRunError as error:
         counts = AuditCounts({"not_run": sum(counts.rows.values())}, str(error))
         return AuditReport(counts, fatal=counts.note)
-    cache.put({key: report})
+    cache.put({} if report.fatal else {key: report})
     return report
 
 

@@ -126,3 +126,12 @@ def test_a_damaged_cache_is_made_again(project):
     file.write_bytes(b"damaged" * 100)
     project.build(sums(4))
     assert project.manifest()["audit"]["rows"] == {"passed": 4}
+
+
+def test_a_cause_outside_the_recipe_is_not_remembered_once_it_is_mended(project, monkeypatch):
+    code = "import os\ndef score(reply, truth):\n    return reply == os.environ['PREFIX'] + truth"
+    monkeypatch.delenv("PREFIX", raising=False)
+    assert "reward_raised" in build_with(project, code, sums(3, 1), status=1)
+    monkeypatch.setenv("PREFIX", "")
+    build_with(project, code, sums(3, 1))
+    assert project.indexes() == [0, 1, 2]

@@ -9,6 +9,7 @@ import numpy as np
 
 from verl_assets.engine import progress
 from verl_assets.errors import RowError
+from verl_assets.reads import note_read
 from verl_assets.rewards.audit.cache import AuditCache
 from verl_assets.rewards.audit.function import RewardFunction
 from verl_assets.rewards.audit.grader import Case, grader_for
@@ -34,7 +35,7 @@ _TIMED_CALLS = 8
 _ROWS_AT_ONCE = 4096
 _MAX_REMEMBERED = 200_000
 _OUTAGES = ("reward_raised", "reward_timeout")
-"""How a function that calls a server fails when the server does."""
+"""How a function fails when something that it depends on does."""
 _NO_RIGHT_REPLY = "No right reply can be written for some rows: `reward.solution` can name one."
 _EXITS = "The reward function ended its process after many calls, as it would in training."
 _BY_MARGIN = (
@@ -73,8 +74,12 @@ class Auditor:
         except ConnectsError:
             return Rulings.for_all(len(indexes), RowOutcome.NOT_SAMPLED)
         except NotRunError as error:
+            note_read("service", "could not be run")
             return Rulings.for_all(len(indexes), RowOutcome.NOT_RUN, str(error))
         found = [rulings.distinct[at] for at in np.unique(rulings.chosen)]
+        if any(each.failure and each.failure.reason in _OUTAGES for each in found):
+            # The cause may be a variable or a file, so the next build tries these rows again.
+            note_read("service", "made the reward fail")
         notes = {
             _EXITS: grader_for(self.function).exits_after_many_calls,
             _NO_RIGHT_REPLY: any(each.outcome is RowOutcome.NOT_AUDITED for each in found),
