@@ -51,7 +51,8 @@ def test_agreement_with_gsm8ks_own_verdicts(project, data):
     arguments += ["--match", "question", "--label", "is_correct"]
     for model in models:
         arguments += ["--reply", f"{model}.solution"]
-    found = json.loads(project.run("review", "gsm8k", *arguments))["agreement"]
+    *_, printed = project.run("review", "gsm8k", *arguments).splitlines()  # after any progress
+    found = json.loads(printed)["agreement"]
     right = sum(record[model]["is_correct"] for record in records for model in models)
     assert (found["right_paid"] + found["right_unpaid"], sum(found.values())) == (right, 400)
 
