@@ -14,7 +14,6 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import xxhash
 
 from verl_assets.compare import fingerprints, hashes
@@ -62,13 +61,12 @@ def candidates(rows: Dataset, executor: Executor) -> dict[str, np.ndarray]:
     with scratch_folder(executor.cache.folder) as scratch:
         write = functools.partial(_sorted_hashes, executor.cache, scratch)
         files = list(executor.engine.map(write, _groups(rows.at("templated").parts())))
-        repeated = executor.engine.map(
-            functools.partial(_repeated, files), fingerprints.buckets(files)
-        )
-        numbers, owners = np.hstack(list(repeated)).view(np.int64)
-    order = np.lexsort((numbers, owners))
-    edges = np.searchsorted(owners[order], np.arange(1, len(parts)))
-    wanted = {at: own for at, own in enumerate(np.split(numbers[order], edges)) if len(own)}
+        splits = np.array([rows.splits.index(part.split) for part in parts], int)
+        search = functools.partial(_repeated, files, splits)
+        repeated = np.hstack(list(executor.engine.map(search, fingerprints.buckets(files))))
+    repeated = repeated[:, np.lexsort(repeated)]
+    edges = np.searchsorted(repeated[2], np.arange(1, len(parts)))
+    wanted = {at: own for at, own in enumerate(np.split(repeated[:2], edges, 1)) if own.size}
     results = executor.results(_task(parts[at], own) for at, own in wanted.items())
     found, starts = {split: [NO_ROWS] for split in rows.splits}, dict.fromkeys(rows.splits, 0)
     for at, part in enumerate(parts):
@@ -128,31 +126,42 @@ def _sorted_hashes(cache: Cache, folder: Path, parts: list[tuple[int, Part]]) ->
     return fingerprints.write_run(folder, "", np.hstack(lines))
 
 
-def _repeated(files: list[SortedHashFile], bucket: fingerprints.Bucket) -> np.ndarray:
+def _repeated(
+    files: list[SortedHashFile], split_of_part: np.ndarray, bucket: fingerprints.Bucket
+) -> np.ndarray:
+    """Of each row whose hash comes twice: whether another split has it, its number, its part."""
     rows = bucket.read(files, 3)
     ordered = np.sort(rows[0])
-    return np.asarray(rows[1:3, among(rows[0], ordered[1:][ordered[1:] == ordered[:-1]])])
+    keys, numbers, parts, _ = rows[:, among(rows[0], ordered[1:][ordered[1:] == ordered[:-1]])]
+    _, first, group = np.unique(keys, return_index=True, return_inverse=True)
+    splits = split_of_part[parts]
+    return np.array([among(keys, keys[splits != splits[first[group]]]), numbers, parts], np.int64)
 
 
-def _task(part: Part, numbers: np.ndarray) -> PartTask:
-    identity = digest("candidates", xxhash.xxh3_128_hexdigest(numbers.tobytes()))
-    return PartTask.over(part, Step(KEYS, identity, functools.partial(_exact_keys, numbers)))
+def _task(part: Part, wanted: np.ndarray) -> PartTask:
+    identity = digest("candidates", xxhash.xxh3_128_hexdigest(wanted.tobytes()))
+    return PartTask.over(part, Step(KEYS, identity, functools.partial(_exact_keys, *wanted)))
 
 
-def _exact_keys(numbers: np.ndarray, batch: Batch) -> tuple[Batch, tuple[int, np.ndarray]]:
+def _exact_keys(
+    is_shared: np.ndarray, numbers: np.ndarray, batch: Batch
+) -> tuple[Batch, tuple[int, np.ndarray]]:
     positions = np.flatnonzero(np.isin(batch.rows.to_numpy(), numbers))
     if not len(positions):
         return batch, (len(batch), NO_ROWS.copy())
-    table = pa.table(batch.columns).take(positions)
+    table, rows = pa.table(batch.columns).take(positions), batch.rows.to_numpy()[positions]
     context = hashes.media_hashes(table) + _hashes_of(table, (DIALOGUE, "tools"))
     texts = hashes.prompt_texts(table)
-    coded = pc.dictionary_encode(texts.fill_null(""))
-    words = [" ".join(spelled_out(text)) for text in normalised(coded.dictionary).to_pylist()]
+    prompts = hashes.hashes(texts, loose=True)
+    # Splitting into words is slow, and only a copy in another split needs it.
+    words, shared = prompts.copy(), np.isin(rows, numbers[is_shared > 0])
+    spelled = map(spelled_out, normalised(texts.filter(pa.array(shared))).to_pylist())
+    words[shared] = hashes.hashes(pa.array(map(" ".join, spelled), pa.string()))
     lines = [
         positions,
-        batch.rows.to_numpy()[positions],
-        hashes.combine(hashes.hashes(texts, loose=True), context),
-        hashes.combine(hashes.hashes(pa.array(words))[coded.indices.to_numpy()], context),
+        rows,
+        hashes.combine(prompts, context),
+        hashes.combine(words, context),
         _hashes_of(table, tuple(SETTINGS)),
         *_answers(table),
     ]

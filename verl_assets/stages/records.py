@@ -91,7 +91,7 @@ class RecordReader:
             waiting = _transformed(ranked, self.transform, executor.engine)
         tasks = (each if isinstance(each, PartTask) else self._task(each) for each in waiting)
         computed = list(executor.make(tasks, followers))
-        return sorted([*found, *computed], key=lambda each: _ends(each[0].source_rows))
+        return sorted([*found, *computed], key=_place)
 
     def _uncached(
         self, split: str, inputs: Sequence[Input], executor: Executor, found: list[Made]
@@ -179,8 +179,10 @@ class RecordReader:
         return left.batch, stored
 
 
-def _ends(rows: range) -> tuple[int, int]:
-    return rows.start, rows.stop
+def _place(each: Made) -> tuple[int, int, list[str]]:
+    """Parts with no rows have only their notes, whose order must not depend on the cache."""
+    part, summary = each
+    return part.source_rows.start, part.source_rows.stop, summary.notes
 
 
 def _of_span(span: Span) -> Iterator[SourceRows]:
