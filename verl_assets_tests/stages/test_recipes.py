@@ -10,6 +10,7 @@ from verl_assets_tests.places import FIXTURES
 from verl_assets_tests.project import sums
 
 EXACT = {"scorer": "exact"}
+VERLS = {"implementation": "verl"}
 RED = (FIXTURES / "images/red.png").read_bytes()
 BLUE = (FIXTURES / "images/blue.png").read_bytes()
 
@@ -17,7 +18,8 @@ BLUE = (FIXTURES / "images/blue.png").read_bytes()
 def test_a_whole_row_and_its_types(project):
     info = {"level": "{{ level }}", "n": "{{ answer | int }}", "tags": ["a", "{{ verl.split }}"]}
     prompt = [{"role": "system", "content": "Be brief."}, "{{ question }} Go."]
-    project.build([*sums(1, 2), {**sums(1)[0], "level": 3}], prompt=prompt, extra_info=info)
+    rows = [*sums(1, 2), {**sums(1)[0], "level": 3}]
+    project.build(rows, prompt=prompt, extra_info=info, reward=VERLS)
     assert project.rows()[0] == {
         "data_source": "openai/gsm8k",
         "prompt": [
@@ -34,8 +36,8 @@ def test_a_whole_row_and_its_types(project):
 
 
 def test_a_data_source_that_verl_would_not_route_ships_a_reward(project):
-    project.build(sums(2), data_source="my/sums")
-    assert "'openai/gsm8k'" in (project.export() / "reward.py").read_text()
+    project.build(sums(2), data_source="my/sums", reward=VERLS)
+    assert "openai/gsm8k" in (project.export() / "reward.py").read_text()
     project.build(sums(2), reward=EXACT)
     assert project.rows()[0]["data_source"] == "mine"
 
@@ -162,7 +164,8 @@ def change(record):
 def test_a_transform_filters_fails_and_multiplies_rows_and_is_part_of_the_version(project):
     project.write("recipes/edit.py", TRANSFORM)
     project.write("recipes/wording.py", "ask = 'Try {}'.format")
-    project.build(sums(4), transform="edit.py:change", prompt="{{ asked }}", max_rejected=0.5)
+    keys = {"prompt": "{{ asked }}", "curate": {"duplicates": "report"}, "max_rejected": 0.5}
+    project.build(sums(4), transform="edit.py:change", **keys)
     assert (project.indexes(), project.prompts()) == ([2, 3, 3], ["Try 0", "Try 0", "Try 1"])
     assert project.reasons() == {0: "filtered", 1: "transform_error"}
     assert project.manifest()["splits"]["train"]["rows_added"] == 1
