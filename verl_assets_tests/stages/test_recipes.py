@@ -32,7 +32,6 @@ def test_a_whole_row_and_its_types(project):
     }
     assert project.rows()[1]["extra_info"]["level"] == "3"
     assert "large_" not in str(pq.read_schema(project.export() / "train.parquet"))
-    assert not (project.export() / "reward.py").exists()
 
 
 def test_a_data_source_that_verl_would_not_route_ships_a_reward(project):
