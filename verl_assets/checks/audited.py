@@ -100,10 +100,10 @@ class FileAudit:
             tried += len(trials)
             for candidate, ruling in sampling.ruled(some, trials):
                 if ruling.failure:
-                    self._add_failure(findings, ruling, candidate.index)
+                    self._add_failure(findings, ruling, candidate.number)
                     continue
                 for doubt in sampling.new_doubts(candidate, ruling):
-                    findings.add(doubt.code == OUTSCORES, doubt.code, doubt[1:], [candidate.index])
+                    findings.add(doubt.code == OUTSCORES, doubt.code, doubt[1:], [candidate.number])
         if any(candidate.outcome is RowOutcome.NOT_SAMPLED for candidate in sample):
             why = f"The reward is slow or calls a server, so only {tried:,} rows had every test."
             _add_untested(findings, rows - tried, why)

@@ -110,7 +110,7 @@ def _tried(audit: RecipeAudit, rows: Dataset, counts: AuditCounts) -> AuditRepor
     findings = {split: Findings(split) for split in rows.splits}
     for candidate, ruling in ruled:
         for doubt in sampling.new_doubts(candidate, ruling):
-            findings[candidate.split].add(False, doubt.code, doubt[1:], [candidate.index])
+            findings[candidate.split].add(False, doubt.code, doubt[1:], [candidate.number])
     lacks_format = any(ruling.needs_format for _, ruling in ruled)
     note = " ".join(filter(None, [counts.note, sampled.note, _NEEDS_FORMAT * lacks_format]))
     report = AuditReport(

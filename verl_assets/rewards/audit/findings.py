@@ -23,7 +23,8 @@ class Candidate(NamedTuple):
 
     rank: int
     split: str
-    index: int
+    number: int
+    """Its `extra_info.index`, or what stands for that."""
     row: AuditedRow
     outcome: RowOutcome
     doubts: str | None

@@ -109,7 +109,10 @@ class Trial:
         results = zip(
             asked, replies, grade, grade.accs, grade.wins(self._winning_score), strict=True
         )
-        scored = [Scored(p.what, reply, p.should_win, *result) for p, reply, *result in results]
+        scored = [
+            Scored(probe.what, reply, probe.should_win, score, acc, won)
+            for probe, reply, score, acc, won in results
+        ]
         self.scored += scored
         return scored
 
