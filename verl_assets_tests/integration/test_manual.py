@@ -9,7 +9,7 @@ from verl_assets.settings import Settings
 from verl_assets.stages.build import Build
 from verl_assets_tests.places import PROJECT
 
-PAGES = [PROJECT / "README.md", *sorted(PROJECT.glob("docs/*.md"))]
+PAGES = sorted([*PROJECT.glob("*.md"), *PROJECT.glob("docs/*.md")])
 BLOCK = re.compile(r"(?ms)^```(sh|yaml|python)\n(.*?)^```")
 
 
