@@ -71,3 +71,9 @@ def test_prose_and_code_in_properly_quoted_cells_stay_whole(tmp_path_factory, su
     writer = csv.writer(text, delimiter=SEPARATORS[suffix], lineterminator="\n")
     writer.writerows([["question", "answer"], *rows])
     assert read(tmp_path_factory.mktemp("quoted"), suffix, text.getvalue())[0] == rows
+
+
+def test_a_rejected_row_names_the_line_on_which_it_begins(project):
+    text = 'Title\n\nquestion,answer\n"One,\nplease?",1\n"Two,\nplease?",\nThree?,3,3\n'
+    project.build(project.write("t.csv", text), max_rejected=1)
+    assert [(entry["row"], entry["line"]) for entry in project.listed()] == [(1, 6), (2, 8)]
