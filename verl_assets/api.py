@@ -140,11 +140,11 @@ def check(
     max_prompt_tokens: int = 512,
 ) -> Checked:
     """Check verl parquet files from anywhere, as `verl-assets check` does. Raises UserError."""
-    from verl_assets.checks.files import Options, inspect_files
+    from verl_assets.checks.files import CheckOptions, inspect_files
 
     if not files:
         raise RecipeError("Name at least one parquet file to check.")
-    options = Options(
+    options = CheckOptions(
         os.fspath(reward) if reward else None,
         reply,
         os.fspath(trainer_python or Settings().trainer_python),

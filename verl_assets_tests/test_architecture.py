@@ -1,9 +1,11 @@
 import ast
+from collections import Counter
 
 from verl_assets_tests.places import PROJECT
 
 PACKAGE = PROJECT / "verl_assets"
 RUN_BY_THE_TRAINER = (
+    "shipped/",
     "formats/shipped/",
     "trainer/tools/shipped/",
     "rehearsal/worker/",
@@ -34,3 +36,13 @@ def test_only_orchestration_imports_dagster_and_only_its_public_modules():
 
 def test_verl_is_never_imported():
     assert not importers("verl.")
+
+
+def test_no_two_classes_share_a_name():
+    names = Counter(
+        node.name
+        for path in PACKAGE.rglob("*.py")
+        for node in ast.parse(path.read_text()).body
+        if isinstance(node, ast.ClassDef)
+    )
+    assert [name for name, count in names.items() if count > 1] == []

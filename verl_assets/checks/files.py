@@ -29,9 +29,10 @@ from verl_assets.compare.fingerprints import (
 )
 from verl_assets.compare.token_counts import LengthLimit, load_tokenizer
 from verl_assets.engine.local import Engine, open_engine
-from verl_assets.errors import RecipeError, redact
+from verl_assets.errors import RecipeError
 from verl_assets.formats.kinds import format_of_file
 from verl_assets.manifest.model import REWARD
+from verl_assets.masking import redact
 from verl_assets.records.arrow_files import parquet_tables, plain_type
 from verl_assets.records.batch import positions_by_value
 from verl_assets.records.table import single
@@ -50,7 +51,7 @@ _VERLS_OWN = "from verl.utils.reward_score import default_compute_score as compu
 
 
 @dataclass(frozen=True)
-class Options:
+class CheckOptions:
     reward: str | None = None
     reply: str | None = None
     trainer_python: str = ""
@@ -100,7 +101,7 @@ class _Inspected:
     scorers: set[str] = field(default_factory=set)
 
 
-def inspect_files(files: Sequence[str], options: Options) -> list[Finding]:
+def inspect_files(files: Sequence[str], options: CheckOptions) -> list[Finding]:
     inspected = []
     with open_engine("local") as engine, tempfile.TemporaryDirectory() as scratch:
         for file in dict.fromkeys(files):
@@ -143,7 +144,7 @@ def _inspect(
     path: Path,
     has_reward: bool,
     result: _Inspected,
-    options: Options,
+    options: CheckOptions,
     engine: Engine,
     runs: RunWriter,
 ) -> None:

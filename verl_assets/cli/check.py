@@ -5,13 +5,13 @@ from collections.abc import Sequence
 
 import msgspec
 
-from verl_assets.checks.files import Options, inspect_files
+from verl_assets.checks.files import CheckOptions, inspect_files
 from verl_assets.cli.terminal import say
-from verl_assets.errors import redact
+from verl_assets.masking import redact
 from verl_assets.schema.findings import Finding
 
 
-def check_files(files: Sequence[str], options: Options, as_json: bool) -> bool:
+def check_files(files: Sequence[str], options: CheckOptions, as_json: bool) -> bool:
     """Returns whether there was no error."""
     findings = inspect_files(files, options)
     errors = sum(finding.is_error for finding in findings)

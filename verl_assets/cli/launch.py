@@ -7,7 +7,7 @@ from typing import Any
 
 from verl_assets.cli.terminal import say
 from verl_assets.errors import RecipeError
-from verl_assets.manifest.published import Export
+from verl_assets.manifest.published import PublishedVersion
 from verl_assets.settings import Settings
 from verl_assets.trainer.command import run
 from verl_assets.trainer.launch import LaunchRequest, launch_command
@@ -39,7 +39,7 @@ def launch_exports(
             "--run needs the Python that verl is installed in. "
             "Pass --trainer-python, or set VERL_ASSETS_TRAINER_PYTHON."
         )
-    manifests = [Export.named(reference, settings).manifest for reference in references]
+    manifests = [PublishedVersion.named(reference, settings).manifest for reference in references]
     command = launch_command(manifests, request, settings)
     # As comments, so that all that a terminal shows can be pasted.
     for note in [] if as_json else command.notes:

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 from verl_assets.cli.terminal import say, table
-from verl_assets.errors import redact
 from verl_assets.execution.runner import Built
 from verl_assets.manifest import statements
 from verl_assets.manifest.model import DATASET, FLAGGED, REJECTED, REPORT, REWARD, TOOLS, Manifest
 from verl_assets.manifest.paths import shipped_code
+from verl_assets.masking import redact
 from verl_assets.schema.findings import ListedFinding
 from verl_assets.trainer.launch_line import launch_line
 from verl_assets.trainer.overrides import job_lines
@@ -47,8 +47,8 @@ def summarise(built: Built, *, in_full: bool = True) -> None:
     # verl loads data from anywhere, and code only from a local path.
     code = {key: manifest.verl[key] for key in shipped_code(manifest)}
     say("\n".join(job_lines(built.exports[-1].settings | code, manifest.needs)))
-    if line := launch_line(manifest, build.settings.model):
-        say(f"For the whole command that trains on it:\n  {line}")
+    if command := launch_line(manifest, build.settings.model):
+        say(f"For the whole command that trains on it:\n  {command}")
 
 
 def finding_line(finding: ListedFinding) -> str:

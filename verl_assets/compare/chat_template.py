@@ -84,9 +84,14 @@ class ChatTemplate:
     @functools.cached_property
     def _with_call(self) -> str:
         tools = [{"type": "function", "function": _FUNCTION}]
-        as_text = {**_CALL, "function": {"name": "read_clock", "arguments": '{"city": "Reykjavik"}'}}
+        as_text = {
+            **_CALL,
+            "function": {"name": "read_clock", "arguments": '{"city": "Reykjavik"}'},
+        }
         # Some templates take the arguments as a mapping, and others as JSON text.
-        replies = [{"role": "assistant", "content": "", "tool_calls": [c]} for c in (_CALL, as_text)]
+        replies = [
+            {"role": "assistant", "content": "", "tool_calls": [c]} for c in (_CALL, as_text)
+        ]
         return "".join(self._render([_QUESTION, reply], tools=tools) for reply in replies)
 
     def _render(self, messages: list[Any], **given: Any) -> str:

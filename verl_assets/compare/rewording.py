@@ -43,7 +43,8 @@ def is_rewording(first: str, second: str, weigh: Weigh, *, answer_tells: bool) -
     # A passage or an instruction that both quote says nothing of what each asks about it.
     rests = " ".join(sorted(mine - theirs)), " ".join(sorted(theirs - mine))
     if answer_tells:
-        return not mine & theirs or _cosine(*(set(terms_of(rest)) for rest in rests), weigh) > 0.4
+        asked, other = (set(terms_of(rest)) for rest in rests)
+        return not mine & theirs or _cosine(asked, other, weigh) > 0.4
     is_template = _share_in_order(first, second) > 0.6 and terms_of(first) != terms_of(second)
     return not is_template and _are_alike(*rests, weigh, answer_tells)
 

@@ -11,9 +11,10 @@ from verl_assets.compare.terms import user_texts
 from verl_assets.curation.leak_index import Held, Subjects
 from verl_assets.drafting import names, shapes
 from verl_assets.drafting.fields import Fields, key_of
-from verl_assets.errors import RecipeError, redact
+from verl_assets.errors import RecipeError
 from verl_assets.formats.media.images import MEDIA as IMAGES
 from verl_assets.formats.messages import conversations, message
+from verl_assets.masking import redact
 from verl_assets.recipe.source import Source
 from verl_assets.records.batch import Batch, Problems
 from verl_assets.rewards.answers import ground_truths
@@ -56,9 +57,9 @@ def held_out(rows: Dataset, build: Build) -> tuple[list[Held], list[str]]:
 
 
 def _rows(place: dict[str, object], batch: Batch, build: Build) -> Rows:
-    columns = {name: batch.columns[name] for name in ("prompt", "images") if name in batch.columns}
-    columns["ground_truth"] = _answers(batch, build)
-    return place, batch.rows.to_numpy().copy(), pa.table(columns)
+    asked = {name: batch.columns[name] for name in ("prompt", "images") if name in batch.columns}
+    table = pa.table(asked).append_column("ground_truth", _answers(batch, build))
+    return place, batch.rows.to_numpy().copy(), table
 
 
 def _answers(batch: Batch, build: Build) -> pa.Array:
@@ -73,7 +74,8 @@ def _answers(batch: Batch, build: Build) -> pa.Array:
 
 def _literals(build: Build) -> list[str]:
     recipes: list[Any] = [each for part in build.snapshot.parts.values() for each in part.recipes]
-    turns = [turn for each in recipes or [build.described()] for turn in each.get("prompt", ())]
+    recipes = recipes or [build.recipe.model_dump(mode="json", exclude_defaults=True)]
+    turns = [turn for each in recipes for turn in each.get("prompt", ())]
     asked = [t["content"] for t in turns if "content" in t and t.get("role", "user") == "user"]
     return [literal for text in asked for literal in template(text).literals]
 

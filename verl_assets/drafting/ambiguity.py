@@ -10,7 +10,7 @@ from collections import defaultdict
 from verl_assets.drafting import names, shapes
 from verl_assets.drafting.draft import Draft, UnsureError, Wanted, listed
 from verl_assets.drafting.fields import Field, Fields, text_of
-from verl_assets.drafting.question import Question, is_never_asked, repeats, wraps
+from verl_assets.drafting.question import QuestionFields, is_never_asked, repeats, wraps
 
 _ADVICE = "Put it into --prompt, or give --leave-out FIELD if the model is not to see it."
 _BEGUN_REPLIES = ("initial_", "partial_", "prefix")
@@ -50,7 +50,9 @@ def require_whole_prompt(draft: Draft, fields: Fields, wanted: Wanted) -> None:
         )
 
 
-def _is_needed(field: Field, fields: Fields, question: Question, answer: Field | None) -> bool:
+def _is_needed(
+    field: Field, fields: Fields, question: QuestionFields, answer: Field | None
+) -> bool:
     is_long = field.share(_is_long) >= 0.3
     is_class = answer is not None and _is_class(answer)
     if is_long and field.key.startswith(_BEGUN_REPLIES):

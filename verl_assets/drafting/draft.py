@@ -13,7 +13,7 @@ import yaml
 from verl_assets.drafting.fields import Field, Fields
 
 if TYPE_CHECKING:
-    from verl_assets.drafting.question import Question
+    from verl_assets.drafting.question import QuestionFields
 
 # Below half of the default `max_rejected`, the build can set such rows aside by itself.
 FEW = 0.005
@@ -68,7 +68,7 @@ class Draft:
     reasons: list[str] = dataclasses.field(default_factory=list)
     filters: dict[str, tuple[float, str]] = dataclasses.field(default_factory=dict)
     """Each condition of `source.where`, the share of the sample that meets it, and the others."""
-    question: "Question | None" = None
+    question: "QuestionFields | None" = None
     answer: Field | None = None
     """The answer or reply, where it should follow from the question's fields alone."""
     used: list[Field] = dataclasses.field(default_factory=list)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from verl_assets.drafting import names, shapes
 from verl_assets.drafting.draft import NO_RULE, Draft, UnsureError
 from verl_assets.drafting.fields import MOST, Field, Fields, literal, text_of
-from verl_assets.drafting.question import Question, shows_options
+from verl_assets.drafting.question import QuestionFields, shows_options
 from verl_assets.errors import RowError
 from verl_assets.scorers import scorer_named
 from verl_assets.scorers.extractors import extractor
@@ -52,7 +52,7 @@ class Grading:
     filters: tuple[tuple[str, float, str], ...] = ()
     """For `Draft.keep`."""
 
-    def add_to(self, draft: Draft, question: Question) -> None:
+    def add_to(self, draft: Draft, question: QuestionFields) -> None:
         question.add_to(draft, ending(self.scorer, question, self.request))
         draft.keys["reward"] = {"scorer": self.scorer, "answer": self.answer.reference}
         draft.require("answer", self.answer)
@@ -68,14 +68,16 @@ class Grading:
         return replace(self, filters=(*self.filters, (condition, share, others)))
 
 
-def ending(scorer: str, question: Question, request: str = "", gap: str = " ") -> str:
+def ending(scorer: str, question: QuestionFields, request: str = "", gap: str = " ") -> str:
     """What the prompt still has to say for a reply to come in the scorer's format."""
     asked = question.says(*_ASKS_FOR.get(scorer, ("\\boxed",)))
     text = " ".join(filter(None, [request, "" if asked else scorer_named(scorer).instruction]))
     return text and gap + text
 
 
-def grading_of(answer: Field, fields: Fields, question: Question, sure: bool) -> Grading | None:
+def grading_of(
+    answer: Field, fields: Fields, question: QuestionFields, sure: bool
+) -> Grading | None:
     """None for prose. If the user is `sure` of the field, only its form can raise a doubt."""
     if answer.holds(lambda value: isinstance(value, dict)):
         inner = Fields(fields.children(answer), fields.size)
@@ -119,7 +121,7 @@ def _with_aliases(answer: Field, fields: Fields) -> Field:
     return replace(merged, values=values, also=(aliases,))
 
 
-def _of_lists(answer: Field, question: Question, sure: bool) -> Grading | None:
+def _of_lists(answer: Field, question: QuestionFields, sure: bool) -> Grading | None:
     first = answer.first_item()
     is_alternatives = sure or answer.key not in (*_ALL_NEEDED, *names.REPLIES)
     single = answer.share(lambda items: len(set(map(text_of, items))) == 1)
@@ -142,7 +144,7 @@ def _of_lists(answer: Field, question: Question, sure: bool) -> Grading | None:
     )
 
 
-def _of_solutions(solution: Field, question: Question, sure: bool) -> Grading | None:
+def _of_solutions(solution: Field, question: QuestionFields, sure: bool) -> Grading | None:
     """Worked solutions that mark their final answer."""
     for name, marker in _MARKERS.items():
         if solution.share(lambda value: marker in text_of(value)) < 0.8:  # noqa: B023
@@ -174,7 +176,7 @@ def _extracted(name: str, value: object) -> str | None:
         return None
 
 
-def _of_values(answer: Field, question: Question, sure: bool) -> Grading | None:
+def _of_values(answer: Field, question: QuestionFields, sure: bool) -> Grading | None:
     prose = answer.share(shapes.is_prose)
     is_mathematical = _is_mathematical(answer)
     if prose >= 0.5 or (prose > 0.15 and answer.key in (*names.REPLIES, *names.LABELS)):
@@ -196,7 +198,9 @@ def _of_values(answer: Field, question: Question, sure: bool) -> Grading | None:
     return _without_prose(grading, is_mathematical)
 
 
-def _refuse_unclear(answer: Field, question: Question, prose: float, is_mathematical: bool) -> None:
+def _refuse_unclear(
+    answer: Field, question: QuestionFields, prose: float, is_mathematical: bool
+) -> None:
     distinct = set(map(text_of, answer.filled))
     is_small = all(shapes.whole_number(text) in range(-1, 10) for text in distinct)
     is_label = answer.key == "label" or len(answer.filled) >= 8 * len(distinct) <= 40
@@ -239,7 +243,7 @@ def _is_mathematical(answer: Field) -> bool:
     return share >= 0.8 or (share >= 0.4 and is_mostly)
 
 
-def _mathematical(answer: Field, question: Question) -> Grading:
+def _mathematical(answer: Field, question: QuestionFields) -> Grading:
     if answer.share(shapes.is_whole) == 1 and answer.share(lambda v: re.match(r"0\d", text_of(v))):
         answer = answer.derived(f"{answer.stored} | int", shapes.whole_number)
     if not question.says("\\boxed"):

@@ -21,7 +21,7 @@ _NAMES = {
 
 
 @dataclass(frozen=True)
-class Media:
+class MediaFields:
     kind: str
     fields: list[Field]
 
@@ -86,8 +86,8 @@ def _is_sentence(value: Any) -> bool:
     return isinstance(value, str) and value.count(" ") > 2
 
 
-def find_media(fields: Fields) -> list[Media]:
-    found: list[Media] = []
+def find_media(fields: Fields) -> list[MediaFields]:
+    found: list[MediaFields] = []
     for kind in _SUFFIXES:
         taken = [field for media in found for field in media.fields]
         fitting = [field for field in fields.top if field not in taken and _is_of(kind, field)]
@@ -112,7 +112,7 @@ def find_media(fields: Fields) -> list[Media]:
                 f"{listed(fitting)} {doubt}.",
                 f"Give --leave-out FIELD. Then name a field of local files in `{kind}s`.",
             )
-        found.append(Media(kind, fitting))
+        found.append(MediaFields(kind, fitting))
     return found
 
 

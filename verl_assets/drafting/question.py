@@ -8,7 +8,7 @@ from typing import Any
 from verl_assets.drafting import names, shapes
 from verl_assets.drafting.draft import Draft, UnsureError, Wanted, listed
 from verl_assets.drafting.fields import MOST, Field, Fields, key_of, literal, text_of
-from verl_assets.drafting.media import Media, find_media
+from verl_assets.drafting.media import MediaFields, find_media
 from verl_assets.errors import RecipeError, nearest
 from verl_assets.templates.template import template
 
@@ -18,7 +18,7 @@ _SHORTEST_WRAPPED = 8
 
 
 @dataclass
-class Question:
+class QuestionFields:
     fields: list[Field]
     """The one that asks comes first."""
     text: str = ""
@@ -26,7 +26,7 @@ class Question:
     wording: str = ""
     """Text that every prompt has, besides its fields."""
     before: list[Turn] = dataclasses.field(default_factory=list)
-    media: list[Media] = dataclasses.field(default_factory=list)
+    media: list[MediaFields] = dataclasses.field(default_factory=list)
     is_given: bool = False
     after: list[Turn] = dataclasses.field(default_factory=list)
 
@@ -55,7 +55,7 @@ class Question:
         for media in self.media:
             media.add_to(draft)
 
-    def _lacks_tags(self, media: Media) -> bool:
+    def _lacks_tags(self, media: MediaFields) -> bool:
         pairs = zip(self.texts, media.counts, strict=True)
         tagged = any(count and media.tag in text for text, count in pairs)
         return not tagged and not _has_parts(self.fields[0], media.kind)
@@ -84,14 +84,14 @@ def _edited(field: Field, tags: str, ending: str) -> list[Turn]:
     return [rest, edited] if at else [edited, rest]
 
 
-def find_question(fields: Fields, wanted: Wanted, *further: str) -> Question | None:
+def find_question(fields: Fields, wanted: Wanted, *further: str) -> QuestionFields | None:
     """`fields` holds no answer. `further` are names that ask only in the caller's layout."""
     if wanted.prompt:
         return completed(_given(fields, wanted.prompt), fields)
     asking = fields.all_named(names.QUESTIONS, shapes.is_text)
     dialogue = fields.named(*names.QUESTIONS, *names.DIALOGUES, "context", test=is_open_dialogue)
     if dialogue and (not asking or len(dialogue.path) < len(asking[0].path)):
-        return completed(Question([dialogue]), fields)
+        return completed(QuestionFields([dialogue]), fields)
     asking = asking or fields.all_named(further, shapes.is_text)[:1] or _only_question(fields)
     if not asking:
         return None
@@ -106,10 +106,10 @@ def find_question(fields: Fields, wanted: Wanted, *further: str) -> Question | N
     after += [field for field in fields.top if field.key == "input" and not field.filled]
     text = "".join(paragraph(field, _passage(field, fields), True) for field in lead + passages)
     text += main.placeholder + "".join(paragraph(f, f.placeholder, False) for f in after)
-    return completed(Question([main, *lead, *passages, *after], text), fields)
+    return completed(QuestionFields([main, *lead, *passages, *after], text), fields)
 
 
-def shows_options(question: Question) -> bool:
+def shows_options(question: QuestionFields) -> bool:
     def mark(letter: str) -> str:
         return rf"(?<![A-Za-z])(?:[{letter}{letter.lower()}]\s?[).:]|\({letter}\}}?\)|{letter}\t)"
 
@@ -122,7 +122,7 @@ def is_open_dialogue(value: Any) -> bool:
     return shapes.is_messages(value) and shapes.is_from_user(value[-1])
 
 
-def completed(question: Question, fields: Fields) -> Question:
+def completed(question: QuestionFields, fields: Fields) -> QuestionFields:
     """With the row's system message and media."""
     question.media = find_media(fields.without(*question.fields))
     system = fields.without(*question.fields).named(*names.SYSTEM, test=shapes.is_text)
@@ -132,7 +132,7 @@ def completed(question: Question, fields: Fields) -> Question:
     return question
 
 
-def _given(fields: Fields, prompt: str) -> Question:
+def _given(fields: Fields, prompt: str) -> QuestionFields:
     if "{{" not in prompt and "{%" not in prompt:
         if (field := fields.at(prompt)) is None:
             known = nearest(prompt, [field.name for field in fields.every])
@@ -149,8 +149,8 @@ def _given(fields: Fields, prompt: str) -> Question:
     if not found:
         raise RecipeError("--prompt uses no field, so every row would have the same prompt.")
     if compiled.lone_field and found[0].holds(shapes.is_messages):
-        return Question(found, is_given=True)
-    return Question(found, prompt, "".join(compiled.literals), is_given=True)
+        return QuestionFields(found, is_given=True)
+    return QuestionFields(found, prompt, "".join(compiled.literals), is_given=True)
 
 
 def _only_question(fields: Fields) -> list[Field]:

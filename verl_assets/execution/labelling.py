@@ -6,7 +6,7 @@ from typing import Any
 
 from verl_assets.errors import DataError, RecipeError
 from verl_assets.execution.tracing import RowName, found_in_source, origin_of, reading, with_prompts
-from verl_assets.manifest.published import Export
+from verl_assets.manifest.published import PublishedVersion
 from verl_assets.recipe.model import Recipe
 from verl_assets.records.batch import Batch, Problems
 from verl_assets.records.decisions import Decision, Kind, encode_decisions, read_decisions
@@ -84,7 +84,7 @@ def label_row(
 def _in_its_part(build: Build, name: RowName) -> tuple[Build, RowName]:
     if not build.recipe.mix:
         return build, name
-    with reading(Export.named(build.destinations[0], build.settings)) as rows:
+    with reading(PublishedVersion.named(build.destinations[0], build.settings)) as rows:
         origin = origin_of(build, rows, name)
     if origin.build is None:
         raise RecipeError(f"{name} comes from {origin.recipe}, a file. Write a recipe for it.")
@@ -125,7 +125,7 @@ def _store(decisions: list[Decision], rows: Batch, name: RowName, build: Build) 
     with working(build.work), work_lock(build.work):
         known = read_decisions(file)
         lines = Labels(known).apply(build.recipe, rows, Problems()).get(DECIDED_BY)
-        old = {*(lines.to_pylist() if known else ())}
+        old = {*(lines.to_pylist() if lines is not None else ())}
         old |= {line for line, each in known.items() if is_replaced(each, str(name), build)}
         kept = [decision for line, decision in known.items() if line not in old]
         try:

@@ -17,7 +17,7 @@ from verl_assets.errors import DataError, UserError
 from verl_assets.execution import runner
 from verl_assets.manifest.model import REPORT, VERSIONS, Manifest
 from verl_assets.manifest.publish import publish
-from verl_assets.manifest.published import Export
+from verl_assets.manifest.published import PublishedVersion
 from verl_assets.masking import MASK
 from verl_assets.recipe.document import validate
 from verl_assets.settings import Settings
@@ -28,9 +28,9 @@ from verl_assets.storage.store import open_store
 _CODE_KEYS = ("transform", "function", "reward", "toolbox", "labels")
 
 
-def rebuild(reference: str, settings: Settings, out: str | None = None) -> Export:
+def rebuild(reference: str, settings: Settings, out: str | None = None) -> PublishedVersion:
     """The version under the root `out`, or mended where it is. No full export is replaced."""
-    old = Export.named(reference, settings)
+    old = PublishedVersion.named(reference, settings)
     made, home = old.manifest, old.path.partition(f"/{VERSIONS}/{old.version}")[0]
     with tempfile.TemporaryDirectory(prefix="verl-assets-") as scratch:
         recipe = _recipe(old, Path(scratch, "kept"))
@@ -47,7 +47,7 @@ def rebuild(reference: str, settings: Settings, out: str | None = None) -> Expor
             _require_same_files(made, draft.files.manifest)
             files = replace(draft.files, manifest=_as_first_made(old, draft.files.folder))
             store = open_store(settings.at(out=out).export_folder(made.name) if out else home)
-            return Export(publish(files, [store], keeps_current=True)[0])
+            return PublishedVersion(publish(files, [store], keeps_current=True)[0])
 
 
 def _refusal(made: Manifest, reasons: Iterable[str]) -> DataError:
@@ -55,7 +55,7 @@ def _refusal(made: Manifest, reasons: Iterable[str]) -> DataError:
     return DataError(f"Version {made.version} of {made.name} cannot be built again:{listed}")
 
 
-def _recipe(old: Export, mirror: Path) -> dict[str, Any]:
+def _recipe(old: PublishedVersion, mirror: Path) -> dict[str, Any]:
     """The version's recipe. If a file has changed and the version has a copy, that is used."""
     made = old.manifest
     recipe = json.loads(json.dumps(made.recipe))
@@ -142,7 +142,7 @@ def _require_same_files(made: Manifest, again: Manifest) -> None:
     raise _refusal(made, [f"{', '.join(differing)} would differ.", *(causes or [unknown])])
 
 
-def _as_first_made(old: Export, folder: Path) -> Manifest:
+def _as_first_made(old: PublishedVersion, folder: Path) -> Manifest:
     """The version's own manifest, with the recipe and code that it keeps put beside the rows."""
     store = open_store(old.path)
     for name in old.manifest.provenance:

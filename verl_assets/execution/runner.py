@@ -5,20 +5,20 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from verl_assets.manifest.published import Export
+from verl_assets.manifest.published import PublishedVersion
 from verl_assets.stages import freshness
 from verl_assets.stages.build import Build
 from verl_assets.stages.last_source import as_last_built
 from verl_assets.storage.work import clear_scratch, working
 
 if TYPE_CHECKING:
-    from verl_assets.export.draft import Draft
+    from verl_assets.export.draft import StagedVersion
 
 
 @dataclass(frozen=True)
 class Built:
     build: Build
-    exports: list[Export]
+    exports: list[PublishedVersion]
     """The version, as it is in each destination."""
     is_unchanged: bool
 
@@ -32,7 +32,7 @@ def run(build: Build) -> Built:
     """Does nothing if nothing has changed since its last build."""
     last = freshness.last_build(build)
     if not (build.recompute or freshness.why_stale(build, last)):
-        found = [Export.find(url) for url in build.destinations]
+        found = [PublishedVersion.find(url) for url in build.destinations]
         exports = [export for export in found if export and export.version == last.version]
         if len(exports) == len(found):
             with working(build.work):
@@ -55,7 +55,7 @@ def start(build: Build) -> Build:
 
 
 @contextmanager
-def drafted(build: Build) -> Iterator["Draft"]:
+def drafted(build: Build) -> Iterator["StagedVersion"]:
     """A version that has passed every check, and is not yet published."""
     if not build.pin:
         freshness.hash_ahead(build)

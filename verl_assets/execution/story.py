@@ -15,7 +15,7 @@ from verl_assets.export.version_rows import Row, VersionRows
 from verl_assets.formats.dialogue import DIALOGUE
 from verl_assets.formats.kinds import format_for
 from verl_assets.manifest.model import FLAGGED, REJECTED
-from verl_assets.manifest.published import Export
+from verl_assets.manifest.published import PublishedVersion
 from verl_assets.records.batch import Batch, Entry, Problems
 from verl_assets.records.decisions import Decision
 from verl_assets.records.values import to_json
@@ -61,12 +61,14 @@ def stories(build: Build, rows: Iterable[str], source: Any = None) -> list[dict[
 def told(build: Build, rows: Iterable[str], source: Any = None) -> list[Story]:
     names = list(map(RowName.parse, rows))
     if build.recipe.mix:
-        export = Export.named(build.destinations[0], build.settings)
+        export = PublishedVersion.named(build.destinations[0], build.settings)
         return [_of_a_mix(build, name, export) for name in names]
-    return [_story(build, name, Export.find(build.destinations[0]), source) for name in names]
+    return [
+        _story(build, name, PublishedVersion.find(build.destinations[0]), source) for name in names
+    ]
 
 
-def _of_a_mix(build: Build, name: RowName, export: Export) -> Story:
+def _of_a_mix(build: Build, name: RowName, export: PublishedVersion) -> Story:
     story = Story(build.name, *name)
     with reading(export) as rows:
         origin = origin_of(build, rows, name)
@@ -79,7 +81,9 @@ def _of_a_mix(build: Build, name: RowName, export: Export) -> Story:
     return story
 
 
-def _story(build: Build, name: RowName, export: Export | None, source: Any = None) -> Story:
+def _story(
+    build: Build, name: RowName, export: PublishedVersion | None, source: Any = None
+) -> Story:
     story, found = Story(build.name, *name), None
     try:
         found = found_in_source(build, name, source)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from verl_assets.errors import RecipeError
 from verl_assets.export.version_rows import VersionRows
 from verl_assets.manifest.model import REJECTED, version_folder
-from verl_assets.manifest.published import Export
+from verl_assets.manifest.published import PublishedVersion
 from verl_assets.records.batch import Batch, Entry, Problems
 from verl_assets.stages import chain, freshness
 from verl_assets.stages.build import Build
@@ -53,7 +53,7 @@ def with_prompts(found: SourceRow) -> tuple[Batch, list[Entry]]:
 
 
 @contextmanager
-def reading(export: Export) -> Iterator[VersionRows]:
+def reading(export: PublishedVersion) -> Iterator[VersionRows]:
     """A remote file is downloaded when it is first needed."""
     store = open_store(export.path)
     with tempfile.TemporaryDirectory(prefix="verl-assets-") as scratch:
@@ -62,18 +62,18 @@ def reading(export: Export) -> Iterator[VersionRows]:
         )
 
 
-class Origin(NamedTuple):
+class DrawnRow(NamedTuple):
     """The row of another recipe that a mix's row was drawn from."""
 
     recipe: str
     row: RowName
     build: Build | None
     """None for a part that is a file, and no recipe of this project."""
-    export: Export | None
+    export: PublishedVersion | None
     """The part's version that the mix was made from, unless it has been pruned."""
 
 
-def origin_of(mix: Build, rows: VersionRows, name: RowName) -> Origin:
+def origin_of(mix: Build, rows: VersionRows, name: RowName) -> DrawnRow:
     places = rows.places(name.split, [name.index]).get(name.index, [])[:1]
     found = [row["extra_info"]["origin"] for row in rows.read(places).values()]
     found = found or [entry["record"] for entry in rows.entries_for(REJECTED, *name)]
@@ -83,4 +83,4 @@ def origin_of(mix: Build, rows: VersionRows, name: RowName) -> Origin:
     part = next((each for each in mix.needed() if each.name == recipe), None)
     folder = part and part.destinations[0] + (f"/{version_folder(version)}" if version else "")
     row = RowName(name.split, int(found[0]["index"]))
-    return Origin(recipe, row, part, Export.find(folder) if folder else None)
+    return DrawnRow(recipe, row, part, PublishedVersion.find(folder) if folder else None)

@@ -18,7 +18,7 @@ from verl_assets.digests import code_digest, digest, file_sha256
 from verl_assets.engine.local import Engine
 from verl_assets.errors import DataError
 from verl_assets.manifest.model import Change, Changes, Manifest
-from verl_assets.manifest.published import Export
+from verl_assets.manifest.published import PublishedVersion
 from verl_assets.storage.local import write_atomically
 
 _KEPT = "fingerprints"
@@ -44,7 +44,7 @@ class Rows(msgspec.Struct):
 
 
 def changes_since(
-    previous: Export,
+    previous: PublishedVersion,
     manifest: Manifest,
     runs: Sequence[SortedHashFile],
     work: Path,
@@ -63,7 +63,9 @@ def changes_since(
     return Changes(previous.version, splits)
 
 
-def differences(old: Export, new: Export, engine: Engine) -> dict[str, dict[str, Rows]]:
+def differences(
+    old: PublishedVersion, new: PublishedVersion, engine: Engine
+) -> dict[str, dict[str, Rows]]:
     """By split, the rows of each kind of change."""
     with tempfile.TemporaryDirectory(prefix="verl-assets-") as folder:
         before, after = (_all_runs(export, Path(folder), engine) for export in (old, new))
@@ -126,12 +128,12 @@ def _paired(
     return Rows.of(now[1, ~was_there]), Rows.of(old[1, ~is_back]), Rows.of(now[1, was_there])
 
 
-def _all_runs(export: Export, scratch: Path, engine: Engine) -> list[SortedHashFile]:
+def _all_runs(export: PublishedVersion, scratch: Path, engine: Engine) -> list[SortedHashFile]:
     read = functools.partial(_read_runs, export, scratch)
     return [run for runs in engine.map(read, export.manifest.parquet_files()) for run in runs]
 
 
-def _read_runs(export: Export, scratch: Path, name: str) -> list[SortedHashFile]:
+def _read_runs(export: PublishedVersion, scratch: Path, name: str) -> list[SortedHashFile]:
     runs, row = RunWriter(scratch), 0
     has_prompt = "prompt" not in export.manifest.recipe.get("columns", {})
     for table in export.file_tables(name, prints.COLUMNS if has_prompt else None):

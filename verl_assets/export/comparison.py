@@ -11,7 +11,7 @@ import pyarrow as pa
 from verl_assets.compare.hashes import combine, hashes, prompt_hashes
 from verl_assets.errors import DataError, RecipeError
 from verl_assets.manifest.model import File, Ledger, Manifest
-from verl_assets.manifest.published import Export
+from verl_assets.manifest.published import PublishedVersion
 from verl_assets.records.arrow_files import plain_type
 from verl_assets.settings import Settings, absolute
 from verl_assets.storage.store import open_store
@@ -34,10 +34,12 @@ def is_parquet_file(reference: str) -> bool:
     return reference.lower().endswith(".parquet")
 
 
-def compared_pair(old: str, new: str, settings: Settings) -> tuple[Export, Export]:
+def compared_pair(
+    old: str, new: str, settings: Settings
+) -> tuple[PublishedVersion, PublishedVersion]:
     """A parquet file stands for the split that it is named after, or else for `train`."""
     files = [reference for reference in (old, new) if is_parquet_file(reference)]
-    exports = {r: Export.named(r, settings) for r in (old, new) if r not in files}
+    exports = {r: PublishedVersion.named(r, settings) for r in (old, new) if r not in files}
     if not files:
         return exports[old], exports[new]
     splits = next((export.splits for export in exports.values()), ["train"])
@@ -52,27 +54,29 @@ def compared_pair(old: str, new: str, settings: Settings) -> tuple[Export, Expor
     return before, after
 
 
-def _one_split(export: Export, split: str) -> Export:
+def _one_split(export: PublishedVersion, split: str) -> PublishedVersion:
     manifest = export.manifest
     only = {"files": manifest.parquet_files(split), "splits": {split: manifest.splits[split]}}
-    return Export(msgspec.structs.replace(manifest, **only))
+    return PublishedVersion(msgspec.structs.replace(manifest, **only))
 
 
-def _as_export(reference: str, split: str) -> Export:
+def _as_export(reference: str, split: str) -> PublishedVersion:
     folder, name = posixpath.split(absolute(reference))
     if (item := open_store(folder).stat(name)) is None:
         raise RecipeError(f"There is no file {reference}.")
     files = {name: File(split=split, bytes=item.size, sha256="")}
     splits = {split: Ledger(0, 0, 0, 0, 0, {})}
     manifest = Manifest(version=reference, created_at="", files=files, splits=splits, verl={})
-    export = Export(msgspec.structs.replace(manifest, path=folder))
+    export = PublishedVersion(msgspec.structs.replace(manifest, path=folder))
     first = next(export.tables(split), None)
     if first is not None and not {"prompt", "messages"} & set(first.column_names):
         raise DataError(f"{reference} is not a verl file: it has no `prompt` or `messages`.")
     return export
 
 
-def column_differences(old: Export, new: Export, split: str) -> ColumnDifferences:
+def column_differences(
+    old: PublishedVersion, new: PublishedVersion, split: str
+) -> ColumnDifferences:
     before, after = (_column_hashes(export, split) for export in (old, new))
     was, now = before.pop(_PROMPT), after.pop(_PROMPT)
     stays, is_known = np.isin(was, now), np.isin(now, was)
@@ -91,7 +95,7 @@ def column_differences(old: Export, new: Export, split: str) -> ColumnDifference
     )
 
 
-def _column_hashes(export: Export, split: str) -> dict[str, np.ndarray]:
+def _column_hashes(export: PublishedVersion, split: str) -> dict[str, np.ndarray]:
     """Eight bytes for each row and column. The fields of a struct count as columns."""
     found = defaultdict(list, {_PROMPT: [np.zeros(0, np.uint64)]})
     for table in export.tables(split):

@@ -25,8 +25,8 @@ from verl_assets.manifest.model import (
     Manifest,
     version_folder,
 )
-from verl_assets.manifest.publish import Files, publish
-from verl_assets.manifest.published import Export
+from verl_assets.manifest.publish import VersionFiles, publish
+from verl_assets.manifest.published import PublishedVersion
 from verl_assets.records.ledger import Counts, totals
 from verl_assets.schema.findings import errors_first
 from verl_assets.schema.verdicts import Check, Verdict, judge_counts
@@ -43,11 +43,11 @@ _UNNAMED = "0" * 16
 
 
 @dataclass
-class Draft:
+class StagedVersion:
     build: Build
     rows: Dataset
     written: Written
-    files: Files
+    files: VersionFiles
     verdicts: list[Verdict]
     engine: Engine
     is_current: bool
@@ -61,7 +61,7 @@ class Draft:
         with (self.files.folder / REJECTED).open("rb") as lines:
             yield from lines
 
-    def publish(self) -> list[Export]:
+    def publish(self) -> list[PublishedVersion]:
         """The version as it is in each destination."""
         build = self.build
         progress.report(f"{build.name}: publishing")
@@ -74,11 +74,11 @@ class Draft:
             keep_runs(self.version, self.written.runs, build.work, self.engine)
             drop_unused_columns(build.work)
         freshness.note_built(build, self.version, self.rows.read_logs)
-        return list(map(Export, manifests))
+        return list(map(PublishedVersion, manifests))
 
 
 @contextmanager
-def drafted_from(rows: Dataset, build: Build) -> Iterator[Draft]:
+def drafted_from(rows: Dataset, build: Build) -> Iterator[StagedVersion]:
     """Its files are removed at the end, whether or not it was published."""
     freshness.note_start(build)
     current = _current(build)
@@ -86,20 +86,20 @@ def drafted_from(rows: Dataset, build: Build) -> Iterator[Draft]:
         yield _write(rows, build, current, scratch, executor)
 
 
-def _current(build: Build) -> Export | None:
+def _current(build: Build) -> PublishedVersion | None:
     """Every destination is tried, so that one that is down is found before the work is done."""
     found = []
     for url in build.destinations:
         try:
-            found.append(Export.find(url))
+            found.append(PublishedVersion.find(url))
         except DamagedManifestError:  # publishing replaces it
             found.append(None)
     return found[0]
 
 
 def _write(
-    rows: Dataset, build: Build, current: Export | None, scratch: Path, executor: Executor
-) -> Draft:
+    rows: Dataset, build: Build, current: PublishedVersion | None, scratch: Path, executor: Executor
+) -> StagedVersion:
     engine, media_folder = executor.engine, scratch / "files" if publishes_files(build) else None
     stage = Exported.of(build).prepare(rows, build, engine)
 
@@ -136,8 +136,8 @@ def _write(
         scratch / "files",
         tool_schemas=build.tool_schemas,
     )
-    files = Files(scratch / "files", manifest, page)
-    return Draft(build, rows, written, files, verdicts, engine, is_current)
+    files = VersionFiles(scratch / "files", manifest, page)
+    return StagedVersion(build, rows, written, files, verdicts, engine, is_current)
 
 
 def _judge_rows(check: Check, written: Written) -> Verdict:

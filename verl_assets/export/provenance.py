@@ -8,9 +8,9 @@ from typing import Any
 import yaml
 
 from verl_assets.digests import file_sha256
-from verl_assets.errors import redact
 from verl_assets.manifest import statements
 from verl_assets.manifest.model import CARD, RECIPE, TRAINER_CODE, Manifest
+from verl_assets.masking import redact
 from verl_assets.recipe.paths import named_files, named_functions
 from verl_assets.recipe.source import Source
 from verl_assets.stages import references

@@ -56,7 +56,7 @@ class RowCard:
 
 
 @dataclass
-class RowGroup:
+class ReasonGroup:
     """The rows that share a reason or a finding."""
 
     reason: str
@@ -68,7 +68,7 @@ class RowGroup:
     message: str = ""
 
 
-def listed_groups(rows: VersionRows, counts: dict[str, Counts]) -> list[RowGroup]:
+def listed_groups(rows: VersionRows, counts: dict[str, Counts]) -> list[ReasonGroup]:
     """Return the findings, then the rejected, flagged and filtered rows. Suspects stand apart."""
     reasons = sum((Counter(split.reasons) for split in counts.values()), Counter[str]())
     filters = {reason for split in counts.values() for reason in split.filters}
@@ -82,7 +82,7 @@ def listed_groups(rows: VersionRows, counts: dict[str, Counts]) -> list[RowGroup
         most = _MOST_UNREMARKABLE if reason in _UNREMARKABLE else _MOST_ROWS
         entries = itertools.islice(rows.entries_with(file, reason), min(most, count))
         cards = _that_fit(map(_entry_card, entries))
-        groups.append(RowGroup(reason, fate, count, cards, file))
+        groups.append(ReasonGroup(reason, fate, count, cards, file))
     return groups
 
 
@@ -97,7 +97,7 @@ def samples(rows: VersionRows, tool_schemas: str) -> list[RowCard]:
     return [_row_card(row, rows, tool_schemas) for row in distinct.values()]
 
 
-def _finding(rows: VersionRows, finding: ListedFinding) -> RowGroup:
+def _finding(rows: VersionRows, finding: ListedFinding) -> ReasonGroup:
     file, splits = rows.manifest.files.get(finding.file), rows.manifest.splits
     found: list[Row] = []
     if file and file.split and finding.rows:
@@ -108,7 +108,7 @@ def _finding(rows: VersionRows, finding: ListedFinding) -> RowGroup:
         among = [s for s in splits if (s == file.split) != (finding.code == "overlap")]
         for card, twin in zip(cards, rows.twins(found[: len(cards)], among), strict=True):
             card.match = _row_card(twin, rows) if twin else None
-    return RowGroup(
+    return ReasonGroup(
         finding.code, f"with a {finding.severity}", finding.count, cards, MANIFEST, finding.message
     )
 

@@ -24,7 +24,7 @@ _BLOCK = 4 << 20
 _MOST_SEARCHED = 200_000
 
 
-class Place(NamedTuple):
+class RowPosition(NamedTuple):
     file: str
     position: int
 
@@ -35,16 +35,16 @@ class VersionRows:
     local: Callable[[str], Path]
     """Gives the path on this machine of one of the version's files."""
 
-    def places(self, split: str, indexes: Iterable[int]) -> dict[int, list[Place]]:
+    def places(self, split: str, indexes: Iterable[int]) -> dict[int, list[RowPosition]]:
         """Return where the rows with each `extra_info.index` were written."""
         wanted, found = list(indexes), defaultdict(list)
         for name, start, column in self._column(split, "index"):
             values = column.to_numpy(zero_copy_only=False)
             for at in np.flatnonzero(np.isin(values, wanted)).tolist():
-                found[int(values[at])].append(Place(name, start + at))
+                found[int(values[at])].append(RowPosition(name, start + at))
         return dict(found)
 
-    def spread(self, split: str, count: int) -> list[Place]:
+    def spread(self, split: str, count: int) -> list[RowPosition]:
         """Return places that are evenly spread over a split, or over each part of a mix."""
         files = self.manifest.parquet_files(split)
         sizes = [file.rows or 0 for file in files.values()]
@@ -60,9 +60,11 @@ class VersionRows:
         picked = [p for own in stretches.values() for p in own[:: -(-len(own) // each)]]
         picked = picked or list(range(0, sum(sizes), max(-(-sum(sizes) // count), 1)))
         names = [max((n for n in starts if starts[n] <= p), key=starts.__getitem__) for p in picked]
-        return [Place(name, p - starts[name]) for name, p in zip(names, picked, strict=True)]
+        return [RowPosition(name, p - starts[name]) for name, p in zip(names, picked, strict=True)]
 
-    def read(self, places: Iterable[Place], most_groups: int | None = None) -> dict[Place, Row]:
+    def read(
+        self, places: Iterable[RowPosition], most_groups: int | None = None
+    ) -> dict[RowPosition, Row]:
         """Return the rows at some places, from at most so many row groups."""
         groups: dict[tuple[str, int, int], list[int]] = defaultdict(list)
         for name, own in itertools.groupby(sorted(set(places)), lambda place: place.file):
@@ -77,7 +79,9 @@ class VersionRows:
         for (name, group, start), wanted in itertools.islice(groups.items(), most_groups):
             for table in parquet_tables(self.local(name), groups=range(group, group + 1)):
                 for position in (p for p in wanted if start <= p < start + len(table)):
-                    [found[Place(name, position)]] = table.slice(position - start, 1).to_pylist()
+                    [found[RowPosition(name, position)]] = table.slice(
+                        position - start, 1
+                    ).to_pylist()
                 if (start := start + len(table)) > wanted[-1]:
                     break
         return found

@@ -9,7 +9,7 @@ import pyarrow as pa
 from verl_assets.formats.dialogue import DIALOGUE
 from verl_assets.recipe.model import Recipe
 from verl_assets.records.batch import Batch, Columns, Problems
-from verl_assets.schema.columns import Wanted
+from verl_assets.schema.columns import UsableTypes
 from verl_assets.schema.rules import ScorerFor
 from verl_assets.schema.schemas import Column, Rule
 from verl_assets.templates.uses import Use
@@ -65,6 +65,6 @@ class Format:
         """For its files, from a build or from elsewhere."""
         raise NotImplementedError
 
-    def required(self, names: list[str]) -> Mapping[str, Wanted]:
+    def required(self, names: list[str]) -> Mapping[str, UsableTypes]:
         """What verl needs of a file with these columns."""
         raise NotImplementedError

@@ -14,7 +14,7 @@ from verl_assets.formats.pairs import pairs
 from verl_assets.recipe.model import Recipe
 from verl_assets.records.batch import Batch, Columns, Problems
 from verl_assets.records.lists import lengths
-from verl_assets.schema.columns import TEXT, Wanted
+from verl_assets.schema.columns import TEXT, UsableTypes
 from verl_assets.schema.rules import NULL_CRASHES, ScorerFor, filled_rule
 from verl_assets.schema.schemas import Column, Rule
 from verl_assets.templates.uses import Use, field_uses
@@ -27,7 +27,7 @@ _PAIR = {
 }
 
 
-class Preference(Format):
+class PreferenceFormat(Format):
     name = "preference"
     columns: ClassVar[Mapping[str, Column]] = {
         "prompt": Column(pa.string(), "The text of the messages that both replies answer."),
@@ -92,8 +92,8 @@ class Preference(Format):
     def rules(self, scorer_for: ScorerFor) -> list[Rule]:
         return [filled_rule("prompt", NULL_CRASHES), *self.reply_rules()]
 
-    def required(self, names: list[str]) -> Mapping[str, Wanted]:
+    def required(self, names: list[str]) -> Mapping[str, UsableTypes]:
         return dict.fromkeys(("prompt", *_SIDES), TEXT)
 
 
-FORMAT = Preference()
+FORMAT = PreferenceFormat()

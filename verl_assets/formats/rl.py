@@ -10,14 +10,14 @@ from verl_assets.formats.dialogue import DIALOGUE
 from verl_assets.formats.prompt import checked_tools, prompts
 from verl_assets.recipe.model import Recipe
 from verl_assets.records.batch import Batch, Columns, Problems
-from verl_assets.schema.columns import CONVERSATION, TEXT, Wanted
+from verl_assets.schema.columns import CONVERSATION, TEXT, UsableTypes
 from verl_assets.schema.rules import ScorerFor, conversation_rules, reward_rules
 from verl_assets.schema.schemas import Column, Rule
 from verl_assets.schema.types import MESSAGES
 from verl_assets.templates.typed import struct
 
 
-class Rl(Format):
+class RlFormat(Format):
     name = "rl"
     columns: ClassVar[Mapping[str, Column]] = {
         "data_source": Column(pa.string(), "Selects the reward function."),
@@ -54,12 +54,12 @@ class Rl(Format):
     def rules(self, scorer_for: ScorerFor) -> list[Rule]:
         return [*conversation_rules("prompt"), *reward_rules(scorer_for, "reward_model.")]
 
-    def required(self, names: list[str]) -> Mapping[str, Wanted]:
+    def required(self, names: list[str]) -> Mapping[str, UsableTypes]:
         return {
             "prompt": CONVERSATION,
             "data_source": TEXT,
-            "reward_model": Wanted(_has_ground_truth, "a struct with `ground_truth`"),
-            "extra_info": Wanted(pa.types.is_struct, "a struct", is_optional=True),
+            "reward_model": UsableTypes(_has_ground_truth, "a struct with `ground_truth`"),
+            "extra_info": UsableTypes(pa.types.is_struct, "a struct", is_optional=True),
         }
 
 
@@ -67,4 +67,4 @@ def _has_ground_truth(kind: pa.DataType) -> bool:
     return bool(pa.types.is_struct(kind) and "ground_truth" in kind.names)
 
 
-FORMAT = Rl()
+FORMAT = RlFormat()

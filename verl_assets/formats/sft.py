@@ -16,7 +16,7 @@ from verl_assets.recipe.model import Recipe
 from verl_assets.records.batch import Batch, Columns, Problems
 from verl_assets.records.lists import is_blank, items, lengths, total
 from verl_assets.records.values import from_json, to_json
-from verl_assets.schema.columns import ANYTHING, CONVERSATION, TEXT, Wanted
+from verl_assets.schema.columns import ANYTHING, CONVERSATION, TEXT, UsableTypes
 from verl_assets.schema.rules import NULL_CRASHES, ScorerFor, conversation_rules, filled_rule
 from verl_assets.schema.schemas import Column, Rule
 from verl_assets.schema.types import MESSAGES
@@ -28,7 +28,7 @@ _OF_A_ROW = {
 }
 
 
-class Sft(Format):
+class SftFormat(Format):
     name = "sft"
     columns: ClassVar[Mapping[str, Column]] = {
         "messages": Column(MESSAGES, "The whole conversation, ending in the reply to learn."),
@@ -117,7 +117,7 @@ class Sft(Format):
         texts = [filled_rule(name, NULL_CRASHES) for name in ("prompt", "response")]
         return [*conversation_rules("messages"), no_response, *texts, *tool_rules()]
 
-    def required(self, names: list[str]) -> Mapping[str, Wanted]:
+    def required(self, names: list[str]) -> Mapping[str, UsableTypes]:
         if "messages" in names:
             return {"messages": CONVERSATION, "tools": ANYTHING, DIALOGUE: ANYTHING}
         return {"prompt": TEXT, "response": TEXT}
@@ -133,4 +133,4 @@ def _lacks_reply(table: pa.Table) -> pa.Array:
     return pa.array((replies == 0) & (lengths(messages) > 0))
 
 
-FORMAT = Sft()
+FORMAT = SftFormat()

@@ -42,7 +42,7 @@ _NEW_TOP = f"{STAGING}/top"
 
 
 @dataclass(frozen=True)
-class Files:
+class VersionFiles:
     """A version's files on this machine."""
 
     folder: Path
@@ -51,7 +51,7 @@ class Files:
 
 
 def publish(
-    files: Files,
+    files: VersionFiles,
     stores: Sequence[Store],
     *,
     force: bool = False,
@@ -95,7 +95,7 @@ class _Publication:
     def url(self) -> str:
         return f"{self.store.url}/{self.folder}"
 
-    def prepare(self, files: Files, force: bool, keeps_current: bool) -> None:
+    def prepare(self, files: VersionFiles, force: bool, keeps_current: bool) -> None:
         self._clear_leftovers()
         current, stored = read_manifest(self.store), intact_version(self.store, self.version)
         # The manifest and the report of a version that was moved name the folder that it left.
@@ -124,7 +124,7 @@ class _Publication:
     def _each(self, method: str, calls: Sequence[delegated.Call]) -> list[Any]:
         return delegated.each(self.store, method, calls, self.workers, STAGING)
 
-    def _stage_version(self, files: Files, report: bytes) -> None:
+    def _stage_version(self, files: VersionFiles, report: bytes) -> None:
         made = {name: file for name, file in self.manifest.all_files.items() if name != REPORT}
         self._each("upload", [(files.folder / name, f"{_NEW_VERSION}/{name}") for name in made])
         self._verify({f"{_NEW_VERSION}/{name}": file for name, file in made.items()})

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, repr=False)
-class Export:
+class PublishedVersion:
     """It stays the same version, whatever is published later."""
 
     manifest: Manifest

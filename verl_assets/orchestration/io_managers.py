@@ -9,7 +9,7 @@ from typing import Any
 import dagster as dg
 
 from verl_assets.errors import DataError, RecipeError
-from verl_assets.export.draft import Draft
+from verl_assets.export.draft import StagedVersion
 from verl_assets.orchestration.failures import explained
 from verl_assets.orchestration.metadata import export_metadata, stage_metadata
 from verl_assets.stages import stage_pointers
@@ -66,7 +66,7 @@ class ExportIOManager(_Manager):
     A downstream asset gets the manifest as a dict, or an Export if it is annotated as one.
     """
 
-    def handle_output(self, context: dg.OutputContext, obj: Draft) -> None:
+    def handle_output(self, context: dg.OutputContext, obj: StagedVersion) -> None:
         with explained():
             exports = obj.publish()
             published = stage_pointers.Published(

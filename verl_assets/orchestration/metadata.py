@@ -11,7 +11,7 @@ import pyarrow as pa
 from verl_assets.export.profile import SAMPLE_ROWS, Profile
 from verl_assets.manifest import statements
 from verl_assets.manifest.model import REJECTED, REPORT, Ledger
-from verl_assets.manifest.published import Export
+from verl_assets.manifest.published import PublishedVersion
 from verl_assets.orchestration.failures import without_flags
 from verl_assets.orchestration.markdown import literal
 from verl_assets.records.frames import SOURCE_ROW, as_table
@@ -72,7 +72,7 @@ def _rates(review: Review) -> dict[str, Any]:
 
 
 def _review(review: Review, name: str) -> dict[str, Any]:
-    rates = [
+    rates: list[dict[str, Any]] = [
         {
             "step": str(r.step if r.step is not None else "all"),
             "replies": r.replies,
@@ -111,7 +111,9 @@ def _suspects(review: Review, name: str) -> dg.MetadataValue[Any]:
     return dg.MetadataValue.md("\n\n".join(blocks))
 
 
-def export_metadata(exports: list[Export], profile: Profile, model: str) -> dict[str, Any]:
+def export_metadata(
+    exports: list[PublishedVersion], profile: Profile, model: str
+) -> dict[str, Any]:
     manifest, text = exports[0].manifest, dg.MetadataValue.text
     lists = {
         "requires": manifest.requires,

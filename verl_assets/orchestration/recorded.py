@@ -6,7 +6,7 @@ import dagster as dg
 
 from verl_assets.errors import RecipeError
 from verl_assets.execution.runner import Built
-from verl_assets.manifest.published import Export
+from verl_assets.manifest.published import PublishedVersion
 from verl_assets.orchestration.failures import BuildFailure
 from verl_assets.orchestration.naming import Naming
 from verl_assets.orchestration.steps import run_in_dagster
@@ -27,4 +27,4 @@ def materialize(build: Build) -> Built:
             raise KeyboardInterrupt from None
     published = stage_pointers.load_published(build.work, run_id)
     assert published
-    return Built(build, list(map(Export, published.manifests)), published.is_unchanged)
+    return Built(build, list(map(PublishedVersion, published.manifests)), published.is_unchanged)

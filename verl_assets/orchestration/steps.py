@@ -13,7 +13,7 @@ import dagster as dg
 from verl_assets.errors import DataError, RecipeError
 from verl_assets.execution import plan, runner
 from verl_assets.export.draft import drafted_from
-from verl_assets.manifest.published import Export
+from verl_assets.manifest.published import PublishedVersion
 from verl_assets.orchestration import review_checks, sources
 from verl_assets.orchestration.assets import checks_of, recipe_assets
 from verl_assets.orchestration.failures import explained
@@ -177,8 +177,8 @@ def _with_asset_value(build: Build, context: Context) -> Build:
             f"project defines it, and materialize it first. ({error})"
         ) from None
     if isinstance(value, dict) and "generator" in value:  # an export's manifest
-        value = Export.find(value["path"])
-    if isinstance(value, Dataset | Export):
+        value = PublishedVersion.find(value["path"])
+    if isinstance(value, Dataset | PublishedVersion):
         value = {split: value.to_arrow(split) for split in value.splits}
     if value is None or (isinstance(value, str) and not value):
         raise RecipeError(f"'{source.asset}' has no value. It must return a table or a path.")

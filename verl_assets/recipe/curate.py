@@ -4,8 +4,9 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from verl_assets.recipe.fields import ONE_OR_MANY, Section, Text
+from verl_assets.recipe.fields import ONE_OR_MANY
 from verl_assets.recipe.replies import ModelReplies
+from verl_assets.templates.keys import Section, Text
 
 Action = Literal["drop", "report"]
 BY_PASS_RATE = ("easy_first", "hard_first")

@@ -7,9 +7,6 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BeforeValidator
 
 from verl_assets.errors import RecipeError
-from verl_assets.templates.keys import Function as Function
-from verl_assets.templates.keys import Section as Section
-from verl_assets.templates.keys import Text as Text
 from verl_assets.templates.keys import checked_template
 
 NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,99}")

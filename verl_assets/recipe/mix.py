@@ -5,15 +5,16 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from verl_assets.recipe.fields import Function, Section, name_of
+from verl_assets.recipe.fields import name_of
 from verl_assets.recipe.terms import RewardFrame
+from verl_assets.templates.keys import Function, Section
 
 
 def is_parquet(reference: Any) -> bool:
     return isinstance(reference, str) and reference.lower().endswith(".parquet")
 
 
-class Part(Section):
+class MixPart(Section):
     """One recipe or file in a mix. With neither `weight` nor `count`, it is taken whole."""
 
     recipe: str | None = None
@@ -51,7 +52,7 @@ class Mix(Section):
     """Combines the current exports of other recipes, all RL or all SFT. Training rows are drawn,
     and other splits are taken whole."""
 
-    parts: list[Part] = Field(min_length=1)
+    parts: list[MixPart] = Field(min_length=1)
     """The recipes and files."""
     size: int | None = Field(default=None, ge=1)
     """Training rows that the weighted parts share. By default, as many as need no repeats."""
@@ -64,7 +65,7 @@ class Mix(Section):
     kind: Literal["rl", "sft"] = "rl"
     """Follows from the parts that are recipes. Set it for a mix of SFT files alone."""
 
-    @field_validator("parts", mode="before", json_schema_input_type=list[str | Part])
+    @field_validator("parts", mode="before", json_schema_input_type=list[str | MixPart])
     @classmethod
     def _bare_names(cls, parts: Any) -> Any:
         if not isinstance(parts, list):

@@ -5,12 +5,13 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from verl_assets.recipe.curate import BY_PASS_RATE, Curate
-from verl_assets.recipe.fields import ONE_OR_MANY, Function, Nested, Section, Text, name_of
+from verl_assets.recipe.fields import ONE_OR_MANY, Nested, name_of
 from verl_assets.recipe.mix import Mix
 from verl_assets.recipe.replies import ModelReplies
 from verl_assets.recipe.reward import Reward
 from verl_assets.recipe.slices import EXPORTED, GRADED, NO_STAGE, REWARDED, TEMPLATED
 from verl_assets.recipe.source import Source
+from verl_assets.templates.keys import Function, Section, Text
 
 Kind = Literal["rl", "sft", "preference"]
 _RESERVED_INFO = {"split", "index", "tools_kwargs", "need_tools_kwargs", "interaction_kwargs"}

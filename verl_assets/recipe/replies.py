@@ -5,7 +5,8 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from verl_assets.recipe.fields import ONE_OR_MANY, Name, Section, Text
+from verl_assets.recipe.fields import ONE_OR_MANY, Name
+from verl_assets.templates.keys import Section, Text
 
 _RESERVED = {"model", "messages", "n", "stream"}
 

@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 from pydantic import Field, create_model, field_validator, model_validator
 
 from verl_assets.errors import nearest
-from verl_assets.recipe.fields import Function, Nested, Section, Text
+from verl_assets.recipe.fields import Nested
 from verl_assets.recipe.terms import RewardFrame
 from verl_assets.scorers import BUILT_IN, scorer_named, scorers
 from verl_assets.scorers.base import Scorer
 from verl_assets.scorers.extractors import NAMED
 from verl_assets.scorers.judge import JudgeParameters
+from verl_assets.templates.keys import Function, Section, Text
 
 _SCORER_KEYS: dict[str, Any] = {
     key: (field.annotation, field)

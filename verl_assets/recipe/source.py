@@ -5,7 +5,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from verl_assets.recipe.fields import ONE_OR_MANY, Condition, Function, Name, Section
+from verl_assets.recipe.fields import ONE_OR_MANY, Condition, Name
+from verl_assets.templates.keys import Function, Section
 
 ORIGINS = ("path", "hub", "function", "recipe", "asset")
 ORIGIN_KEYS = (*ORIGINS, "config", "revision", "files")

@@ -8,7 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from verl_assets.errors import RowError, redact
+from verl_assets.errors import RowError
+from verl_assets.masking import redact
 from verl_assets.records.table import Records
 from verl_assets.records.values import as_json_value, shorten, to_json
 

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from verl_assets.errors import redact
 from verl_assets.manifest import keys
+from verl_assets.masking import redact
 from verl_assets.rehearsal.problems import PROBLEMS, code_of
 from verl_assets.rehearsal.sample import SampledRow
 from verl_assets.rehearsal.script import Scoring, Script

@@ -12,7 +12,7 @@ import msgspec
 from verl_assets.errors import RecipeError
 from verl_assets.manifest import keys
 from verl_assets.manifest.model import Manifest, Need
-from verl_assets.manifest.published import Export
+from verl_assets.manifest.published import PublishedVersion
 from verl_assets.records.values import parsed
 from verl_assets.rehearsal.diagnosis import Diagnosis, ScriptedRow
 from verl_assets.rehearsal.process import CouldNotRunError, TrainerProcess
@@ -72,7 +72,9 @@ def rehearse(
     trainer: TrainerProcess,
     settings: Settings,
 ) -> Rehearsal:
-    manifests = [Export.named(str(reference), settings).manifest for reference in references]
+    manifests = [
+        PublishedVersion.named(str(reference), settings).manifest for reference in references
+    ]
     launch = prepare(manifests, request, settings, trainer.interpreter)
     plan, diagnosis = launch.plan, Diagnosis(launch.exports)
     if plan.given.keys() & _SIDES.values():
@@ -166,7 +168,9 @@ class _Casting:
 def _part_scoring(mix: Manifest, origin: dict[str, Any], data_source: str) -> Scoring:
     """A mix's parts were published beside it, and their manifests say how they are scored."""
     root = mix.path.rsplit("/", 3)[0]
-    if (part := Export.find(f"{root}/{origin['recipe']}/versions/{origin['version']}")) is None:
+    if (
+        part := PublishedVersion.find(f"{root}/{origin['recipe']}/versions/{origin['version']}")
+    ) is None:
         return Scoring.guessed(data_source)
     scoring = Scoring.of(part.manifest)
     scoring = replace(scoring, wants_thinking=scoring.wants_thinking or wants_thinking(mix))

@@ -31,7 +31,7 @@ _TOOLS = re.compile(r"tool|function|\"parameters\"", re.IGNORECASE)
 _SYSTEM = re.compile(rf"{_OPEN}system", re.IGNORECASE)
 
 
-class Piece(NamedTuple):
+class PromptPiece(NamedTuple):
     """A message, or its text between two images."""
 
     role: str
@@ -52,17 +52,19 @@ def normalised(text: str) -> str:
     return _LOOSE_SPACE.sub("", plain).strip("\ufffd ")
 
 
-def pieces_of(messages: list[Message]) -> list[Piece]:
+def pieces_of(messages: list[Message]) -> list[PromptPiece]:
     pieces = []
     for message in messages:
         role, content = message["role"], message["content"] or ""
         # Templates drop the reasoning of earlier turns.
         content = content.rpartition("</think>")[2] if role == "assistant" else content
-        pieces += [Piece(role, text) for text in map(normalised, NOT_DUMPED.split(content)) if text]
+        pieces += [
+            PromptPiece(role, text) for text in map(normalised, NOT_DUMPED.split(content)) if text
+        ]
     return pieces
 
 
-def fit(pieces: list[Piece], text: str) -> Fit | None:
+def fit(pieces: list[PromptPiece], text: str) -> Fit | None:
     """Finds the messages from the last to the first, since verl cuts from the left."""
     end, covered = len(text), 0
     odd: list[str] = []

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from verl_assets.digests import digest
-from verl_assets.errors import DataError, OutageError, RecipeError, missing_extra, redact
+from verl_assets.errors import DataError, OutageError, RecipeError, missing_extra
+from verl_assets.masking import redact
 from verl_assets.recipe.replies import ModelReplies
 from verl_assets.records.values import to_json
 from verl_assets.replies.files import Reply

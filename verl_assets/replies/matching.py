@@ -7,7 +7,7 @@ from typing import Any
 import xxhash
 
 from verl_assets.records.values import parsed, to_text
-from verl_assets.replies.alignment import Piece, normalised, pieces_of
+from verl_assets.replies.alignment import PromptPiece, normalised, pieces_of
 from verl_assets.replies.files import Record
 from verl_assets.replies.prompt_index import Fits, PromptIndex, TooManyError
 from verl_assets.replies.tasks import Task, Tasks, short_hash
@@ -86,7 +86,7 @@ class Matcher:
     def _index(self) -> PromptIndex:
         return PromptIndex(self._tasks, self._pieces)
 
-    def _pieces(self, task: Task) -> list[Piece]:
+    def _pieces(self, task: Task) -> list[PromptPiece]:
         field = [{"role": "user", "content": task.match}]
         return pieces_of(field if self._by_field else task.messages)
 

@@ -9,7 +9,7 @@ import itertools
 import os
 from collections.abc import Callable, Iterator
 
-from verl_assets.replies.alignment import ANCHOR, MIN_REMAINDER, Fit, Piece, fit
+from verl_assets.replies.alignment import ANCHOR, MIN_REMAINDER, Fit, PromptPiece, fit
 from verl_assets.replies.tasks import Task, Tasks, short_hash
 
 Fits = dict[int, Fit]
@@ -26,7 +26,7 @@ class TooManyError(Exception):
 
 
 class PromptIndex:
-    def __init__(self, tasks: Tasks, pieces_of: Callable[[Task], list[Piece]]) -> None:
+    def __init__(self, tasks: Tasks, pieces_of: Callable[[Task], list[PromptPiece]]) -> None:
         self._sql = tasks.database
         self._pieces = functools.lru_cache(10_000)(lambda task: pieces_of(tasks.get(task)))
         self._endings: set[str] = set()
@@ -107,7 +107,7 @@ class PromptIndex:
             for task in holders:
                 pieces = self._pieces(task)
                 at = next(i for i, p in enumerate(pieces) if p.text.startswith(text[start:]))
-                if found := fit([*pieces[:at], Piece(pieces[at].role, text[start:])], text):
+                if found := fit([*pieces[:at], PromptPiece(pieces[at].role, text[start:])], text):
                     fits[task] = found._replace(is_whole=False)
             yield fits
 

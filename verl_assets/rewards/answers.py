@@ -10,7 +10,7 @@ from verl_assets.errors import RecipeError, RowError
 from verl_assets.recipe.reward import Reward
 from verl_assets.records.batch import Batch, Problems, positions
 from verl_assets.records.values import to_text
-from verl_assets.rewards.options import Options, row_options
+from verl_assets.rewards.options import AnswerOptions, row_options
 from verl_assets.schema.rules import is_canonical
 from verl_assets.schema.types import TARGETS
 from verl_assets.scorers.base import Scorer
@@ -99,7 +99,7 @@ def _after_hashes(texts: pa.Array) -> pa.Array:
 
 
 def _ground_truth(
-    reward: Reward, scorer: Scorer, answer: Any, options: Options | None = None
+    reward: Reward, scorer: Scorer, answer: Any, options: AnswerOptions | None = None
 ) -> Any:
     if answer is None and not scorer.allows_no_answer:
         raise RowError("empty_answer", f"the answer ({reward.answer}) is null or missing")

@@ -31,7 +31,7 @@ _FIRST_MARK = re.compile(r"(\(?)([Aa])( ?[.):])")
 
 
 @dataclass(frozen=True)
-class Options:
+class AnswerOptions:
     texts: tuple[str, ...] = ()
     """In the order of their letters."""
     labels: tuple[str, ...] = ()
@@ -88,7 +88,7 @@ def _items(answer: Any) -> list[Any]:
     return parts if parts[1:] and all(re.fullmatch(r"\(?\w\)?", part) for part in parts) else []
 
 
-def options_of(value: Any) -> Options:
+def options_of(value: Any) -> AnswerOptions:
     """From a list, `{text, label}` in either nesting, a mapping by label, or `A) 4 B) 7`.
 
     A value of any other shape has no options.
@@ -99,14 +99,14 @@ def options_of(value: Any) -> Options:
     if isinstance(value, dict):
         return _from_mapping(value)
     if isinstance(value, str):
-        return Options(_split(value.strip()))
+        return AnswerOptions(_split(value.strip()))
     texts = [_text(item) for item in value] if isinstance(value, list) else []
     while texts and not texts[-1]:  # a table has as many columns as its longest question
         texts.pop()
-    return Options(_unmarked(texts))
+    return AnswerOptions(_unmarked(texts))
 
 
-def row_options(reward: Reward, batch: Batch, problems: Problems) -> list[Options]:
+def row_options(reward: Reward, batch: Batch, problems: Problems) -> list[AnswerOptions]:
     """None for a row with a problem."""
     if reward.distractors:
         rights = _values(str(reward.answer), batch, problems)
@@ -115,12 +115,12 @@ def row_options(reward: Reward, batch: Batch, problems: Problems) -> list[Option
         return problems.each(shuffle, batch.rows.to_pylist(), rights, wrongs)
     if reward.choices:
         return problems.each(options_of, _values(reward.choices, batch, problems))
-    return [Options()] * len(batch)
+    return [AnswerOptions()] * len(batch)
 
 
 def listings(reward: Reward, batch: Batch, problems: Problems) -> pa.Array:
     options = row_options(reward, batch, problems)
-    return pa.array(problems.each(Options.listing, options), pa.string())
+    return pa.array(problems.each(AnswerOptions.listing, options), pa.string())
 
 
 def _values(fields: str | list[str], batch: Batch, problems: Problems) -> list[Any]:
@@ -130,7 +130,7 @@ def _values(fields: str | list[str], batch: Batch, problems: Problems) -> list[A
     return [list(row) for row in zip(*columns, strict=True)] if columns[1:] else columns[0]
 
 
-def _shuffled(seed: int, row: int, right: Any, wrong: Any) -> Options:
+def _shuffled(seed: int, row: int, right: Any, wrong: Any) -> AnswerOptions:
     """The row's number is part of the seed, or all yes-or-no questions would fall the same way.
 
     An option such as "All of the above" stays last, and "None of the above" after that.
@@ -146,7 +146,7 @@ def _shuffled(seed: int, row: int, right: Any, wrong: Any) -> Options:
             hashlib.sha256(ascii((seed, row, text)).encode()).digest(),
         ),
     )
-    return Options(tuple(texts), right=texts.index(answer))
+    return AnswerOptions(tuple(texts), right=texts.index(answer))
 
 
 def _lateness(option: str) -> int:
@@ -159,7 +159,7 @@ def _text(value: Any) -> str:
     return "" if is_null(value) else to_text(value).strip()
 
 
-def _from_mapping(value: dict[Any, Any]) -> Options:
+def _from_mapping(value: dict[Any, Any]) -> AnswerOptions:
     texts = next((value[key] for key in _TEXT_KEYS if key in value), None)
     labels = next((value[key] for key in _LABEL_KEYS if key in value), None)
     if not isinstance(texts, list):
@@ -168,13 +168,13 @@ def _from_mapping(value: dict[Any, Any]) -> Options:
         return options_of(texts)
     aligned = isinstance(labels, list) and len(labels) == len(texts)
     if not aligned or any(isinstance(text, list | dict) for text in texts):
-        return Options()
+        return AnswerOptions()
     pairs = [(_text(label), _text(text)) for label, text in zip(labels, texts, strict=True)]
     if all(len(label) == 1 for label, _ in pairs):
         pairs.sort()
     while pairs and not pairs[-1][1]:  # a struct has the keys of all rows
         pairs.pop()
-    return Options(tuple(text for _, text in pairs), tuple(label for label, _ in pairs))
+    return AnswerOptions(tuple(text for _, text in pairs), tuple(label for label, _ in pairs))
 
 
 def _unmarked(texts: list[str]) -> tuple[str, ...]:

@@ -11,7 +11,7 @@ from verl_assets.schema.types import MEDIA_TAGS
 
 
 @dataclass(frozen=True)
-class Wanted:
+class UsableTypes:
     """The types that verl can use for a column."""
 
     suits: Callable[[pa.DataType], bool]
@@ -35,16 +35,16 @@ def _is_media(kind: pa.DataType) -> bool:
     return bool(pa.types.is_list(kind) and kind.value_type != pa.binary())
 
 
-TEXT = Wanted(_is_text, "text")
-ANYTHING = Wanted(lambda _: True, "anything", is_optional=True)
-CONVERSATION = Wanted(_is_conversation, "a list of {role, content} messages")
+TEXT = UsableTypes(_is_text, "text")
+ANYTHING = UsableTypes(lambda _: True, "anything", is_optional=True)
+CONVERSATION = UsableTypes(_is_conversation, "a list of {role, content} messages")
 _MEDIA = dict.fromkeys(
-    MEDIA_TAGS, Wanted(_is_media, "a list of structs or paths", is_optional=True)
+    MEDIA_TAGS, UsableTypes(_is_media, "a list of structs or paths", is_optional=True)
 )
 
 
 def usable_columns(
-    schema: pa.Schema, required: Mapping[str, Wanted], rows: int, findings: Findings
+    schema: pa.Schema, required: Mapping[str, UsableTypes], rows: int, findings: Findings
 ) -> list[str]:
     """The columns that verl reads and that have a type it can use. The rest are findings."""
     usable = []

@@ -8,7 +8,7 @@ import importlib
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
@@ -86,7 +86,7 @@ class Schema:
         return pandera.DataFrameSchema(columns, name=self.name, description=self.description)
 
     @property
-    def columns(self) -> dict[str, "pandera.Column"]:
+    def columns(self) -> dict[str, Any]:
         return dict(self.pandera.columns)
 
 

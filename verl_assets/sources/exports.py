@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from verl_assets.errors import DataError
 from verl_assets.manifest.model import version_folder
-from verl_assets.manifest.published import Export
+from verl_assets.manifest.published import PublishedVersion
 from verl_assets.recipe.source import Source
 from verl_assets.settings import Settings
 from verl_assets.sources import layout
@@ -13,20 +13,22 @@ from verl_assets.sources.snapshot import Snapshot, SourceFile
 from verl_assets.storage.store import open_store
 
 
-def current_export(name: str, settings: Settings) -> Export:
+def current_export(name: str, settings: Settings) -> PublishedVersion:
     folder = settings.export_folder(name)
     if version := dict(settings.part_versions).get(name):
-        if export := Export.find(f"{folder}/{version_folder(version)}"):
+        if export := PublishedVersion.find(f"{folder}/{version_folder(version)}"):
             return export
         raise DataError(f"Version {version} of {name}, which it was made from, is not in {folder}.")
-    export = Export.find(folder)
+    export = PublishedVersion.find(folder)
     if export and not export.manifest.trial:
         return export
     held = "only a trial" if export else "no export"
     raise DataError(f"This recipe reads {name}, and {folder} has {held}. Build {name} first.")
 
 
-def pinned_files(export: Export, name: str, downloads: Downloads) -> dict[str, list[SourceFile]]:
+def pinned_files(
+    export: PublishedVersion, name: str, downloads: Downloads
+) -> dict[str, list[SourceFile]]:
     store, manifest = open_store(export.path), export.manifest
     splits: dict[str, list[SourceFile]] = {}
     for file, listed in manifest.parquet_files().items():

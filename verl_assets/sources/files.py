@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from verl_assets.digests import digest, file_state
-from verl_assets.errors import DataError, RecipeError, nearest, redact
+from verl_assets.errors import DataError, RecipeError, nearest
+from verl_assets.masking import redact
 from verl_assets.recipe.source import Source
 from verl_assets.settings import is_url
 from verl_assets.sources import layout, unread

@@ -13,9 +13,9 @@ from verl_assets.digests import digest
 from verl_assets.errors import DataError, RecipeError
 from verl_assets.manifest import keys
 from verl_assets.manifest.model import REWARD, Ledger, Manifest, Need, version_folder
-from verl_assets.manifest.published import Export
+from verl_assets.manifest.published import PublishedVersion
 from verl_assets.manifest.routes import PinnedRoute
-from verl_assets.recipe.mix import Mix, Part
+from verl_assets.recipe.mix import Mix, MixPart
 from verl_assets.recipe.source import Source
 from verl_assets.records.arrow_files import parquet_tables, plain_type
 from verl_assets.rewards.audit.function import RewardFunction
@@ -55,13 +55,13 @@ class Parts:
         versions = {name: part.manifest.version for name, part in parts.items()}
         return Snapshot(splits, {"mix": versions}, parts=parts)
 
-    def _export(self, part: Part) -> Export:
+    def _export(self, part: MixPart) -> PublishedVersion:
         return current_export(part.name, self.settings)
 
-    def _origin(self, part: Part) -> Origin:
+    def _origin(self, part: MixPart) -> Origin:
         return origin_of(Source(path=part.path), self.downloads)
 
-    def _ours(self, part: Part) -> tuple[Splits, MixedPart]:
+    def _ours(self, part: MixPart) -> tuple[Splits, MixedPart]:
         export = self._export(part)
         splits = pinned_files(export, part.name, self.downloads)
         routes = self._routes(part.name, export) if self.mix.kind == "rl" else {}
@@ -69,7 +69,7 @@ class Parts:
         recipes = self._recipes(export.manifest)
         return splits, MixedPart(export.manifest, keys=used, recipes=recipes, rewards=routes)
 
-    def _routes(self, name: str, export: Export) -> dict[str, PinnedRoute]:
+    def _routes(self, name: str, export: PublishedVersion) -> dict[str, PinnedRoute]:
         manifest = export.manifest
         if REWARD not in manifest.files:
             if not (manifest.reward and manifest.reward.verl_scorer):
@@ -86,7 +86,7 @@ class Parts:
             for data_source, route in routes_of(manifest, self._inner).items()
         }
 
-    def _fetched(self, name: str, export: Export, file: str) -> str:
+    def _fetched(self, name: str, export: PublishedVersion, file: str) -> str:
         store = open_store(export.path)
         fetched = self.downloads.fetch(store, file, f"{name}/{file}")
         if fetched.sha256 != export.manifest.files[file].sha256:
@@ -96,7 +96,7 @@ class Parts:
     def _inner(self, mix: Manifest) -> list[Manifest]:
         """The parts of a mix that are still there."""
         found = (
-            Export.find(f"{self.settings.export_folder(name)}/{version_folder(version)}")
+            PublishedVersion.find(f"{self.settings.export_folder(name)}/{version_folder(version)}")
             for name, version in mix.source["mix"].items()
         )
         return [export.manifest for export in found if export]
@@ -106,7 +106,7 @@ class Parts:
             return [manifest.recipe]
         return [recipe for inner in self._inner(manifest) for recipe in self._recipes(inner)]
 
-    def _foreign(self, part: Part) -> tuple[Splits, MixedPart]:
+    def _foreign(self, part: MixPart) -> tuple[Splits, MixedPart]:
         splits = {
             split: [msgspec.structs.replace(f, name=f"{part.name}/{f.name}") for f in files]
             for split, files in self._origin(part).snapshot().splits.items()
@@ -129,7 +129,7 @@ class Parts:
         routes = {source: self._foreign_route(part, source, schema) for source in sources}
         return splits, MixedPart(manifest, keys=_keys(schema), rewards=routes)
 
-    def _foreign_route(self, part: Part, data_source: str, schema: pa.Schema) -> PinnedRoute:
+    def _foreign_route(self, part: MixPart, data_source: str, schema: pa.Schema) -> PinnedRoute:
         is_json = plain_type(schema.field("reward_model").type["ground_truth"].type) != pa.string()
         if part.function:
             return new_route(function=part.function, files=self.mix.reward.files, is_json=is_json)
@@ -140,7 +140,7 @@ class Parts:
             )
         return new_route(scorer=scorer.name, is_json=is_json)
 
-    def _schema(self, part: Part, splits: Splits) -> pa.Schema:
+    def _schema(self, part: MixPart, splits: Splits) -> pa.Schema:
         file = next(iter(splits.values()))[0]
         try:
             schema = pq.read_schema(file.path)

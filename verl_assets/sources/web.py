@@ -19,7 +19,8 @@ import httpx2
 from msgspec.structs import replace
 
 from verl_assets.digests import digest
-from verl_assets.errors import DataError, OutageError, redact
+from verl_assets.errors import DataError, OutageError
+from verl_assets.masking import redact
 from verl_assets.sources.downloads import Downloads
 from verl_assets.sources.readers import format_of, is_data_file, require_data_file
 from verl_assets.sources.snapshot import Snapshot

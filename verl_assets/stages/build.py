@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from verl_assets.errors import RecipeError, nearest, redact
+from verl_assets.errors import RecipeError, nearest
 from verl_assets.recipe.loading import RecipeBook
 from verl_assets.recipe.model import Recipe
 from verl_assets.recipe.source import Source
@@ -199,16 +199,3 @@ class Build:
         from verl_assets.sources.origin import origin_of
 
         return origin_of(source, self.downloads, overridden=bool(self.source))
-
-    def described(self) -> dict[str, Any]:
-        """The resolved recipe, safe to show."""
-        return dict(_redacted(self.recipe.model_dump(mode="json", exclude_defaults=True)))
-
-
-def _redacted(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _redacted(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return list(map(_redacted, value))
-    is_location = isinstance(value, str) and value.partition("://")[0].isalnum()
-    return redact(value) if is_location else value

@@ -20,7 +20,7 @@ from verl_assets.records.decisions import Decision, read_decisions
 from verl_assets.records.table import Records
 from verl_assets.records.values import FieldPath, from_json, parsed, to_text
 from verl_assets.rewards.answers import ground_truths
-from verl_assets.rewards.options import Options, row_options
+from verl_assets.rewards.options import AnswerOptions, row_options
 from verl_assets.schema.types import MEDIA_TAGS
 from verl_assets.stages.build import Build
 from verl_assets.stages.dataset import Dataset
@@ -155,8 +155,8 @@ def spelled(reward: Reward, answer: str, row: Batch) -> str:
     return text if text and texts.count(text) == 1 else answer
 
 
-def _options(reward: Reward, row: Batch) -> Options:
-    return row_options(reward, row, Problems())[0] or Options()
+def _options(reward: Reward, row: Batch) -> AnswerOptions:
+    return row_options(reward, row, Problems())[0] or AnswerOptions()
 
 
 def _truth(reward: Reward, answer: str, row: Batch, truths: pa.Array) -> Any:
@@ -165,7 +165,7 @@ def _truth(reward: Reward, answer: str, row: Batch, truths: pa.Array) -> Any:
     if options.count(answer) == 1:
         return ascii_uppercase[options.index(answer)]
     if options:
-        return Options(options).letter_of(answer)
+        return AnswerOptions(options).letter_of(answer)
     if scorer.form != "any" or truths.type == pa.string():
         return scorer.normalise(parsed(answer) if isinstance(reward.answer, dict) else answer)
     try:

@@ -148,7 +148,7 @@ class RecordReader:
         return SourceRows(batch, entries, range(first, stop), chunk.notes)
 
     def _task(self, rows: SourceRows) -> PartTask:
-        given = functools.partial(list, [rows])
+        given = functools.partial(list[SourceRows], [rows])
         return PartTask(
             self.step, rows.origin, given, rows.batch.split, rows.numbers, reads=rows.reads
         )

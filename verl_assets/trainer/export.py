@@ -2,14 +2,14 @@
 
 from typing import TYPE_CHECKING
 
-from verl_assets.manifest import published
+from verl_assets.manifest.published import PublishedVersion
 from verl_assets.settings import Settings
 
 if TYPE_CHECKING:
     from verl_assets.trainer.command import Command
 
 
-class Export(published.Export):
+class Export(PublishedVersion):
     """A published version, with its rows, its manifest and the command that trains on it."""
 
     def command(

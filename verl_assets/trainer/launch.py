@@ -9,10 +9,11 @@ from dataclasses import dataclass, replace
 
 from verl_assets.compare.chat_template import ChatTemplate
 from verl_assets.digests import digest
-from verl_assets.errors import RecipeError, nearest, redact
+from verl_assets.errors import RecipeError, nearest
 from verl_assets.manifest import keys
 from verl_assets.manifest.model import Manifest
 from verl_assets.manifest.paths import require_usable
+from verl_assets.masking import redact
 from verl_assets.settings import Settings, absolute
 from verl_assets.trainer import releases, rl_plan
 from verl_assets.trainer.batches import BatchSizeError, sft_batch

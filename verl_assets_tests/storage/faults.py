@@ -8,7 +8,7 @@ import pytest
 
 from verl_assets.errors import DataError
 from verl_assets.manifest.model import File, Ledger, Manifest, holds, intact_version, read_manifest
-from verl_assets.manifest.publish import STAGING, Files, publish
+from verl_assets.manifest.publish import STAGING, VersionFiles, publish
 from verl_assets.storage.store import open_store
 
 STEPS = ("write", "upload", "copy", "replace", "move_folder", "delete")
@@ -25,7 +25,7 @@ def files_of(scratch, version, names=("train.parquet", "test.parquet")):
         files[name] = File(split=name[:-8], bytes=len(content), sha256=sha256)
     splits = {name[:-8]: Ledger(1, 0, 1, 0, 0, {}) for name in names}
     manifest = Manifest(version=version, created_at=version, files=files, splits=splits, verl={})
-    return Files(folder, manifest, lambda _: version)
+    return VersionFiles(folder, manifest, lambda _: version)
 
 
 def assert_whole(store):

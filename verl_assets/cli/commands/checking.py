@@ -24,11 +24,13 @@ def check(
     files: tuple[str, ...], as_json: bool, trainer_python: str | None, **options: Any
 ) -> None:
     """Check verl parquet files from anywhere."""
-    from verl_assets.checks.files import Options
+    from verl_assets.checks.files import CheckOptions
     from verl_assets.cli.check import check_files
 
     trainer = trainer_python or settings_for().trainer_python
-    sys.exit(0 if check_files(files, Options(trainer_python=trainer, **options), as_json) else 1)
+    sys.exit(
+        0 if check_files(files, CheckOptions(trainer_python=trainer, **options), as_json) else 1
+    )
 
 
 COMMANDS = [check]

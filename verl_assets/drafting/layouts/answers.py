@@ -7,7 +7,7 @@ from verl_assets.drafting.ambiguity import keep_right_rows
 from verl_assets.drafting.draft import Draft, Wanted
 from verl_assets.drafting.fields import Field, Fields
 from verl_assets.drafting.grading import grading_of
-from verl_assets.drafting.question import Question, find_question
+from verl_assets.drafting.question import QuestionFields, find_question
 
 
 def question_and_answer(fields: Fields, wanted: Wanted) -> Draft | None:
@@ -37,7 +37,7 @@ def _may_judge(field: Field) -> bool:
     return field.key == "label" or (field.key in names.LABELS and field.holds(shapes.is_verdict))
 
 
-def _ask_for_unit(draft: Draft, fields: Fields, question: Question) -> None:
+def _ask_for_unit(draft: Draft, fields: Fields, question: QuestionFields) -> None:
     """A number whose unit is kept apart can be matched only by a reply in that unit."""
     unit = fields.named("unit", "units", "answer_unit", test=shapes.is_text)
     if unit and question.text and not question.is_given:

@@ -6,7 +6,7 @@ from verl_assets.drafting import names, shapes
 from verl_assets.drafting.ambiguity import keep_right_rows
 from verl_assets.drafting.draft import Draft, UnsureError, Wanted
 from verl_assets.drafting.fields import Field, Fields, Test
-from verl_assets.drafting.question import Question, completed, find_question
+from verl_assets.drafting.question import QuestionFields, completed, find_question
 
 _CALLS = ("tool_calls", "function_calls", "expected_calls", "possible_answer", *names.ANSWERS)
 
@@ -24,9 +24,9 @@ def graded_calls(fields: Fields, wanted: Wanted) -> Draft | None:
     if not tools or not calls:
         return None
     draft = Draft("requests with the function calls that answer them")
-    question: Question | None
+    question: QuestionFields | None
     if turns and (wanted.prompt or turns.name).strip("{} ") == turns.name:
-        question = completed(Question([turns.first_item()]), fields)
+        question = completed(QuestionFields([turns.first_item()]), fields)
         single = turns.share(lambda value: len(value) == 1)
         draft.filter(f"{turns.expression} | length == 1", single, "have several turns")
     elif not (question := find_question(fields.without(calls), wanted)):

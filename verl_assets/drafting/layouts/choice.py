@@ -8,9 +8,9 @@ from verl_assets.drafting import names, shapes
 from verl_assets.drafting.draft import Draft, UnsureError, Wanted, listed
 from verl_assets.drafting.fields import Field, Fields, text_of
 from verl_assets.drafting.grading import SEVERAL_OPTIONS, ending
-from verl_assets.drafting.question import Question, find_question, shows_options
+from verl_assets.drafting.question import QuestionFields, find_question, shows_options
 from verl_assets.errors import RowError
-from verl_assets.rewards.options import Options, options_of
+from verl_assets.rewards.options import AnswerOptions, options_of
 
 _LISTS = ("choices", "options", "endings", "answer_choices", "candidates", "answers", "option")
 _ONE_OF_MANY = re.compile(
@@ -31,7 +31,7 @@ _ASKS = ("ctx", "goal", "sentence", "startphrase", "context", "text", "choices")
 
 
 @dataclass(frozen=True)
-class Choice:
+class OptionFields:
     fields: list[Field]
     """Those that hold the options."""
     keys: dict[str, Any]
@@ -63,7 +63,7 @@ def multiple_choice(fields: Fields, wanted: Wanted) -> Draft | None:
     return draft
 
 
-def _already_shown(choice: Choice, question: Question) -> bool:
+def _already_shown(choice: OptionFields, question: QuestionFields) -> bool:
     if question.is_given and "verl.choices" in question.text:
         return True
     if "choices" not in choice.keys or not shows_options(question):
@@ -76,7 +76,7 @@ def _references(fields: list[Field]) -> str | list[str]:
     return [field.reference for field in fields] if fields[1:] else fields[0].reference
 
 
-def _scored(fields: Fields) -> Choice | None:
+def _scored(fields: Fields) -> OptionFields | None:
     """TruthfulQA and BIG-bench mark each option. The right one comes first, so all are shuffled."""
     for field in fields.all_named(["mc_1_targets", "target_scores"]):
         value = field.expression
@@ -84,29 +84,29 @@ def _scored(fields: Fields) -> Choice | None:
             if field.holds(lambda v: sum(v["labels"]) == 1):
                 right = f"{value}.choices[{value}.labels.index(1)]"
                 answer = field.derived(right, lambda v: v["choices"][0])
-                return Choice([field], {"distractors": f"{{{{ {value}.choices }}}}"}, answer)
+                return OptionFields([field], {"distractors": f"{{{{ {value}.choices }}}}"}, answer)
         elif field.holds(lambda v: isinstance(v, dict) and list(v.values()).count(1) == 1):
             right = f"({value} | dictsort(by='value') | last)[0]"
             answer = field.derived(right, lambda v: next(iter(v)))
-            return Choice([field], {"distractors": f"{{{{ {value} | list }}}}"}, answer)
+            return OptionFields([field], {"distractors": f"{{{{ {value} | list }}}}"}, answer)
     return None
 
 
-def _with_distractors(fields: Fields, wanted: Wanted) -> Choice | None:
+def _with_distractors(fields: Fields, wanted: Wanted) -> OptionFields | None:
     wrong = [field for field in fields.top if field.filled and _WRONG.fullmatch(field.key)]
     right = ("best_answer", "correct_answer", "right_answer", "answer")
     answer = wanted.answer or fields.named(*right, test=shapes.is_scalar)
     if not answer or not wrong:
         return None
     if wrong[1:] or wrong[0].holds(shapes.is_list):
-        return Choice(wrong, {"distractors": _references(wrong)}, answer)
+        return OptionFields(wrong, {"distractors": _references(wrong)}, answer)
     if wrong[0].key.endswith("s") and wrong[0].share(lambda text: "; " in text_of(text)) >= 0.5:
         several = f"{{{{ {wrong[0].stored}.split(';') | map('trim') | select | list }}}}"
-        return Choice(wrong, {"distractors": several}, answer)  # TruthfulQA's CSV file
+        return OptionFields(wrong, {"distractors": several}, answer)  # TruthfulQA's CSV file
     return None  # one wrong answer is more often a negative example
 
 
-def _listed(draft: Draft, fields: Fields, wanted: Wanted) -> Choice | None:
+def _listed(draft: Draft, fields: Fields, wanted: Wanted) -> OptionFields | None:
     holders = _holders(fields.without(*wanted.answers))
     if not holders:
         return None
@@ -125,7 +125,7 @@ def _listed(draft: Draft, fields: Fields, wanted: Wanted) -> Choice | None:
                     keys["first_choice"] = first
                     draft.reasons.append(f"options are numbered from {first}")
                 has_several = any(found[1:] for found in _letters(answer, options, first))
-                return Choice(holders, keys, answer, has_several)
+                return OptionFields(holders, keys, answer, has_several)
     raise UnsureError(
         f"{listed(holders)} seems to hold options, but "
         + (f"{listed(candidates)} does not pick one." if candidates else "no field picks one."),
@@ -165,7 +165,7 @@ def _unnamed(fields: Fields) -> list[Field]:
     return columns[1:-1] if is_lettered and asks >= 0.8 and len(columns) <= 7 else []
 
 
-def _options(holders: list[Field]) -> list[Options]:
+def _options(holders: list[Field]) -> list[AnswerOptions]:
     rows = zip(*(field.values for field in holders), strict=True)
     return [options_of(list(row) if row[1:] else row[0]) for row in rows]
 
@@ -174,10 +174,10 @@ def _is_lone_item(value: Any) -> bool:
     return shapes.is_list(value) and len(value) == 1
 
 
-def _letters(answer: Field, options: list[Options], first: int | None) -> list[str]:
+def _letters(answer: Field, options: list[AnswerOptions], first: int | None) -> list[str]:
     """The right letters of each row that has options and an answer. Empty where none is found."""
 
-    def letters(listed: Options, value: Any) -> str:
+    def letters(listed: AnswerOptions, value: Any) -> str:
         try:
             return listed.letter_of(value, first)
         except RowError:
@@ -187,7 +187,7 @@ def _letters(answer: Field, options: list[Options], first: int | None) -> list[s
     return [letters(listed, value) for listed, value in pairs if listed.texts and text_of(value)]
 
 
-def _share_found(answer: Field, options: list[Options], first: int | None) -> float:
+def _share_found(answer: Field, options: list[AnswerOptions], first: int | None) -> float:
     found = _letters(answer, options, first)
     return sum(map(bool, found)) / max(len(found), 1)
 
@@ -197,7 +197,11 @@ def _are_numbers(value: Any) -> bool:
 
 
 def _numberings(
-    answer: Field, holders: list[Field], options: list[Options], fields: Fields, wanted: Wanted
+    answer: Field,
+    holders: list[Field],
+    options: list[AnswerOptions],
+    fields: Fields,
+    wanted: Wanted,
 ) -> list[int | None]:
     """The ways to read the answer: None for a letter or a text, else the first option's number."""
     if wanted.first_choice is not None:
@@ -227,7 +231,9 @@ def _numberings(
     return best
 
 
-def _keep_those_with_options(draft: Draft, holders: list[Field], options: list[Options]) -> None:
+def _keep_those_with_options(
+    draft: Draft, holders: list[Field], options: list[AnswerOptions]
+) -> None:
     share = sum(len(listed.texts) > 1 for listed in options) / len(options)
     if share < 0.5:
         raise UnsureError(

@@ -11,7 +11,7 @@ from verl_assets.drafting import names, shapes
 from verl_assets.drafting.draft import Draft, UnsureError, Wanted, listed
 from verl_assets.drafting.fields import Field, Fields, text_of
 from verl_assets.drafting.grading import ending
-from verl_assets.drafting.question import Question, find_question, repeats
+from verl_assets.drafting.question import QuestionFields, find_question, repeats
 from verl_assets.errors import RowError
 from verl_assets.records.values import parsed
 from verl_assets.scorers import scorer_named
@@ -68,7 +68,7 @@ def _may_hold_tests(field: Field) -> bool:
     return bool(re.search(r"(?<!con)test|assert|input_output|ground_truth", field.key))
 
 
-def _draft(tests: Tests, fields: Fields, question: Question) -> Draft:
+def _draft(tests: Tests, fields: Fields, question: QuestionFields) -> Draft:
     draft = Draft("programming problems with tests")
     # The user's own prompt is completed only where it lacks all that the request would show.
     shown = {str(path[0]) for path in template(tests.request).fields if path}
@@ -98,7 +98,7 @@ def is_paired_tests(value: Any) -> bool:
     return shapes.has_keys(parsed(value), "inputs", "outputs")
 
 
-def _paired(candidates: list[Field], fields: Fields, question: Question) -> Tests | None:
+def _paired(candidates: list[Field], fields: Fields, question: QuestionFields) -> Tests | None:
     """APPS and TACO, whose layout is the scorer's own."""
     tests = next((field for field in candidates if field.share(is_paired_tests) >= 0.8), None)
     if tests is None:
@@ -108,7 +108,7 @@ def _paired(candidates: list[Field], fields: Fields, question: Question) -> Test
     return Tests("code", tests.reference, [tests], _how_called(fields, name))
 
 
-def _cases(candidates: list[Field], fields: Fields, question: Question) -> Tests | None:
+def _cases(candidates: list[Field], fields: Fields, question: QuestionFields) -> Tests | None:
     """CodeContests and LiveCodeBench, which keep their tests in several groups."""
     columns = [field for field in candidates if field.key in _COLUMNS]
     groups = columns if columns[1:] else [field for field in candidates if _holds_cases(field)]
@@ -164,7 +164,7 @@ def _how_called(fields: Fields, name: Field | None) -> str:
     return request
 
 
-def _asserts(candidates: list[Field], fields: Fields, question: Question) -> Tests | None:
+def _asserts(candidates: list[Field], fields: Fields, question: QuestionFields) -> Tests | None:
     """MBPP. Its problems do not name the function, so the prompt shows the first assert."""
     found = [f for f in candidates if f.holds(lambda v: shapes.is_texts(v) and _is_test(v[0]))]
     tests = max(found, key=lambda field: len(field.filled), default=None)
@@ -178,7 +178,7 @@ def _asserts(candidates: list[Field], fields: Fields, question: Question) -> Tes
     return Tests("python_tests", answer, [tests, *setup], request, _solution(fields))
 
 
-def _program(candidates: list[Field], fields: Fields, question: Question) -> Tests | None:
+def _program(candidates: list[Field], fields: Fields, question: QuestionFields) -> Tests | None:
     """HumanEval, whose prompt is the start of the function; and unit tests of a named one."""
     tests = next((field for field in candidates if field.share(_is_test) >= 0.9), None)
     if tests is None:
@@ -197,7 +197,7 @@ def _program(candidates: list[Field], fields: Fields, question: Question) -> Tes
     return Tests("python_tests", answer, [tests, entry], request, _solution(fields))
 
 
-def _without_entry(tests: Field, fields: Fields, question: Question) -> Tests:
+def _without_entry(tests: Field, fields: Fields, question: QuestionFields) -> Tests:
     """Tests that call functions by their names, which the prompt therefore has to give."""
     info = fields.named("test_info", test=lambda v: shapes.is_list_of(v, "function_declaration"))
     if info:  # KodCode

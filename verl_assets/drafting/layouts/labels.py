@@ -7,7 +7,7 @@ from verl_assets.drafting.classes import numbered_classes
 from verl_assets.drafting.draft import Draft, UnsureError, Wanted, listed
 from verl_assets.drafting.fields import Field, Fields, text_of
 from verl_assets.drafting.grading import Grading
-from verl_assets.drafting.question import Question, completed, find_question
+from verl_assets.drafting.question import QuestionFields, completed, find_question
 
 _PAIRS = (
     ("premise", "hypothesis"),
@@ -87,7 +87,7 @@ def _says_what_is_asked(classes: list[str]) -> bool:
     return not _ANSWERS_TO_A_QUESTION.issuperset(map(str.casefold, classes))
 
 
-def _question(texts: list[Field]) -> Question:
+def _question(texts: list[Field]) -> QuestionFields:
     lines = [f"{field.key.replace('_', ' ').capitalize()}: {field.placeholder}" for field in texts]
     asked = "How are these two related?" if texts[1:] else "Which label fits this?"
-    return Question(list(texts), "\n".join(lines) + f"\n\n{asked}")
+    return QuestionFields(list(texts), "\n".join(lines) + f"\n\n{asked}")

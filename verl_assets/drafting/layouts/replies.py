@@ -6,7 +6,7 @@ from verl_assets.drafting.draft import Draft, UnsureError, Wanted, listed
 from verl_assets.drafting.fields import Field, Fields, text_of
 from verl_assets.drafting.layouts.answers import answer_fields
 from verl_assets.drafting.layouts.turns import as_messages
-from verl_assets.drafting.question import Question, completed, find_question
+from verl_assets.drafting.question import QuestionFields, completed, find_question
 
 
 def dialogues(fields: Fields, wanted: Wanted) -> Draft | None:
@@ -14,7 +14,7 @@ def dialogues(fields: Fields, wanted: Wanted) -> Draft | None:
     if field is None:
         return None
     draft = Draft("dialogues to imitate")
-    question = completed(Question([field], is_given=bool(wanted.prompt)), fields)
+    question = completed(QuestionFields([field], is_given=bool(wanted.prompt)), fields)
     question.add_to(draft)
     _add_sft(draft, fields, {})
     firsts = [turns[0] for turns in field.filled[:20] if shapes.is_messages(turns)]
@@ -40,7 +40,7 @@ def dialogues_without_roles(fields: Fields, wanted: Wanted) -> Draft | None:
     if wanted.answer or wanted.prompt or not field or not (messages := as_messages(field)):
         return None
     draft = Draft("dialogues to imitate, which the user begins")
-    question = completed(Question([field]), fields)
+    question = completed(QuestionFields([field]), fields)
     if question.media or field.share(lambda turns: shapes.words(turns) >= shapes.PROSE_WORDS) < 0.5:
         return None
     draft.keys["prompt"] = [*question.before, {"messages": messages}]
@@ -103,7 +103,7 @@ def _reply(candidates: list[Field], wanted: Wanted) -> Field | None:
     return min(usable, key=lambda f: order.index(f.key) if f.key in order else 0, default=None)
 
 
-def _add_history(draft: Draft, fields: Fields, question: Question) -> None:
+def _add_history(draft: Draft, fields: Fields, question: QuestionFields) -> None:
     history = fields.without(*question.fields).named("history")
     if not history:
         return

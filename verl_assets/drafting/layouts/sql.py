@@ -8,7 +8,7 @@ from verl_assets.drafting import names, shapes
 from verl_assets.drafting.draft import Draft, UnsureError, Wanted
 from verl_assets.drafting.fields import Field, Fields, text_of
 from verl_assets.drafting.grading import ending
-from verl_assets.drafting.question import Question, find_question, paragraph, repeats
+from verl_assets.drafting.question import QuestionFields, find_question, paragraph, repeats
 
 _QUERIES = ("query", "sql", "gold_sql", "sql_query", *names.ANSWERS, *names.REPLIES)
 _DATABASES = ("db_id", "database_id", "db_name", "database", "db")
@@ -73,7 +73,7 @@ def _query(fields: Fields, wanted: Wanted) -> Field | None:
     return next((f for f in candidates if f.share(lambda v: _QUERY.match(text_of(v))) > 0.7), None)
 
 
-def _question(fields: Fields, wanted: Wanted) -> Question | None:
+def _question(fields: Fields, wanted: Wanted) -> QuestionFields | None:
     """BIRD's `evidence` says what the question's terms mean in the database."""
     question = find_question(fields, wanted, "sql_prompt")
     knowledge = fields.named(*_KNOWLEDGE, test=shapes.is_text)

@@ -6,7 +6,7 @@ from verl_assets.drafting import names, shapes
 from verl_assets.drafting.draft import Draft, Wanted
 from verl_assets.drafting.fields import Field, Fields
 from verl_assets.drafting.grading import ending
-from verl_assets.drafting.question import Question, find_question
+from verl_assets.drafting.question import QuestionFields, find_question
 from verl_assets.records.values import to_text
 from verl_assets.shipped.constraints import CONSTRAINTS
 
@@ -62,10 +62,10 @@ def constraints_in_one_field(fields: Fields, wanted: Wanted) -> Draft | None:
     if not truth or not truth.holds(lambda value: "instruction_id" in to_text(value)):
         return None
     question = find_question(fields.without(truth), wanted)
-    return question and _constrained(fields, question, truth.reference, [truth])
+    return _constrained(fields, question, truth.reference, [truth]) if question else None
 
 
-def _constrained(fields: Fields, question: Question, answer: Any, used: list[Field]) -> Draft:
+def _constrained(fields: Fields, question: QuestionFields, answer: Any, used: list[Field]) -> Draft:
     draft = Draft("instructions with constraints that a program can verify")
     question.add_to(draft)
     draft.keys["reward"] = {"scorer": "instructions", "answer": answer}

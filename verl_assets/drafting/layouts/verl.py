@@ -7,7 +7,7 @@ from verl_assets.drafting.draft import NO_RULE, Draft, UnsureError, Wanted
 from verl_assets.drafting.fields import Field, Fields, text_of
 from verl_assets.drafting.grading import Grading, grading_of
 from verl_assets.drafting.layouts.code import is_paired_tests
-from verl_assets.drafting.question import Question, completed
+from verl_assets.drafting.question import QuestionFields, completed
 from verl_assets.scorers import routed_scorer
 
 _SET_BY_THE_BUILD = ("split", "index", "need_tools_kwargs", "tools_kwargs", "interaction_kwargs")
@@ -26,7 +26,7 @@ def verl_rows(fields: Fields, wanted: Wanted) -> Draft | None:
     if wanted.answer not in (None, truth):
         return None
     draft = Draft("rows in verl's own shape")
-    question = completed(Question([prompt]), fields)
+    question = completed(QuestionFields([prompt]), fields)
     style, source = fields.at("reward_model.style"), fields.at("data_source")
     if style and style.holds(lambda value: value == "model"):
         question.add_to(draft)
@@ -53,7 +53,7 @@ def _routed(source: Field | None, truth: Field) -> Grading | None:
     return None
 
 
-def _by_values(truth: Field, fields: Fields, question: Question, wanted: Wanted) -> Grading:
+def _by_values(truth: Field, fields: Fields, question: QuestionFields, wanted: Wanted) -> Grading:
     tests = truth.share(is_paired_tests)
     if tests > 0.9:
         return Grading("code", "the ground truths are a program's inputs and outputs", truth)
