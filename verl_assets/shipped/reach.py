@@ -3,6 +3,7 @@
 import ast
 import copy
 import functools
+import gc
 import threading
 from collections.abc import Iterable
 
@@ -13,9 +14,18 @@ _PARSING = threading.Lock()
 
 @functools.lru_cache(maxsize=512)
 def syntax_tree(text: str) -> ast.Module:
-    """Callers share it, and must not change it. Before Python 3.11.8, two parses at once fail."""
+    """Callers share it, and must not change it.
+
+    Before Python 3.11.8, a parse fails if a garbage collection lets another one run meanwhile.
+    """
     with _PARSING:
-        return ast.parse(text)
+        was_collecting = gc.isenabled()
+        gc.disable()
+        try:
+            return ast.parse(text)
+        finally:
+            if was_collecting:
+                gc.enable()
 
 
 def reached(text: str, names: Iterable[str]) -> str:
