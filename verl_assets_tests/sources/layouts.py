@@ -33,7 +33,7 @@ def passage(n):
 
 
 def numeric(n):
-    return {"inputs": [f"{n}\n"], "outputs": [f"{2 * n}\n"]}
+    return {"inputs": [f"{n}\n", "9\n"], "outputs": [f"{2 * n}\n", "18\n"]}
 
 
 FIND = {"name": "find", "description": "Finds a city.", "parameters": {"type": "dict", "properties": {"code": {"type": "integer"}}, "required": ["code"]}}  # fmt: skip
@@ -66,14 +66,14 @@ LAYOUTS = {
     "TriviaQA": (lambda n: {"question": city(n), "answer": {"value": NAMES[n % 8], "aliases": [f"{NAMES[n % 8]} City"]}}, "search_qa", (), {"target": ["Lima", "Lima City"]}),
     "NQ-open": (lambda n: {"question": city(n), "answer": [NAMES[n % 8], "the port"]}, "search_qa", (), {"target": ["Lima", "the port"]}),
     "HotpotQA": (lambda n: {"question": city(n), "answer": f"old {NAMES[n % 8]}", "type": "bridge", "supporting_facts": {"title": ["Ports"], "sent_id": [0]}, "context": {"title": ["Ports"], "sentences": [[passage(n)]]}}, "search_qa", ("Ports: The town",), {"target": ["old Lima"]}),
-    "MBPP": (lambda n: {"task_id": n, "text": f"Write a function to add {n}.", "code": "def f(x): ...", "test_list": [f"assert f(0) == {n}"], "test_setup_code": "", "challenge_test_list": []}, "python_tests", ("add 1", "f(0)"), '{"tests":"assert f(0) == 1"}'),
-    "HumanEval": (lambda n: {"task_id": f"H/{n}", "prompt": f'def f(x):\n    """Add {n}."""\n', "canonical_solution": "    pass", "test": "def check(candidate):\n    assert candidate(0)", "entry_point": "f"}, "python_tests", ("Add 1",), ...),
-    "APPS": (lambda n: {"question": ask(n), "solutions": '["pass"]', "input_output": str(numeric(n)).replace("'", '"'), "difficulty": "easy", "starter_code": ""}, "code", ("standard input",), ...),
+    "MBPP": (lambda n: {"task_id": n, "text": f"Write a function to add {n}.", "code": f"def f(x): return x + {n}", "test_list": [f"assert f(5) == {5 + n}"], "test_setup_code": "", "challenge_test_list": []}, "python_tests", ("add 1", "f(5)"), '{"tests":"assert f(5) == 6"}'),
+    "HumanEval": (lambda n: {"task_id": f"H/{n}", "prompt": f'def f(x):\n    """Add {n}."""\n', "canonical_solution": f"    return x + {n}", "test": f"def check(candidate):\n    assert candidate(5) == {5 + n}", "entry_point": "f"}, "python_tests", ("Add 1",), ...),
+    "APPS": (lambda n: {"question": ask(n), "solutions": '["print(2 * int(input()))"]', "input_output": str(numeric(n)).replace("'", '"'), "difficulty": "easy", "starter_code": ""}, "code", ("standard input",), ...),
     "CodeContests": (lambda n: {"name": f"P{n}", "description": ask(n), "public_tests": {"input": ["1"], "output": ["2"]}, "private_tests": {"input": [f"{n}"], "output": ["4"]}}, "code", ("plus",), '{"inputs":["1","1"],"outputs":["2","4"]}'),
-    "inputs and outputs side by side": (lambda n: {"problem": ask(n), **numeric(n)}, "code", ("standard input",), '{"inputs":["1\\n"],"outputs":["2\\n"]}'),
-    "IFEval": (lambda n: {"key": n, "prompt": city(n), "instruction_id_list": ["punctuation:no_comma"], "kwargs": [{"num_words": None}]}, "instructions", (), ...),
-    "Nemotron's nested constraints": (lambda n: {"responses_create_params": {"input": chat(n)[:1]}, "verifier_metadata": {"instruction_id_list": ["punctuation:no_comma"], "kwargs": [{}], "grading_mode": "fraction"}}, "instructions", ("code number",), '{"instruction_id_list":["punctuation:no_comma"],"kwargs":[{}],"grading_mode":"fraction"}'),
-    "open-instruct's constraints": (lambda n: {"messages": chat(n)[:1], "ground_truth": str([{"instruction_id": ["punctuation:no_comma"], "kwargs": [None]}]), "constraint": PROSE}, "instructions", ("code number",), ...),
+    "inputs and outputs side by side": (lambda n: {"problem": ask(n), **numeric(n)}, "code", ("standard input",), '{"inputs":["1\\n","9\\n"],"outputs":["2\\n","18\\n"]}'),
+    "IFEval": (lambda n: {"key": n, "prompt": city(n), "instruction_id_list": ["detectable_format:title"], "kwargs": [{"num_words": None}]}, "instructions", (), ...),
+    "Nemotron's nested constraints": (lambda n: {"responses_create_params": {"input": chat(n)[:1]}, "verifier_metadata": {"instruction_id_list": ["detectable_format:title"], "kwargs": [{}], "grading_mode": "fraction"}}, "instructions", ("code number",), '{"instruction_id_list":["detectable_format:title"],"kwargs":[{}],"grading_mode":"fraction"}'),
+    "open-instruct's constraints": (lambda n: {"messages": chat(n)[:1], "ground_truth": str([{"instruction_id": ["detectable_format:title"], "kwargs": [None]}]), "constraint": PROSE}, "instructions", ("code number",), ...),
     "Alpaca": (lambda n: {"instruction": city(n), "input": passage(n) * (n % 2), "output": PROSE, "text": f"### {city(n)} {passage(n) * (n % 2)} {PROSE}"}, "sft", ("code number", "harbour"), PROSE),
     "Dolly": (lambda n: {"instruction": city(n), "context": passage(n) * (n % 2), "response": PROSE, "category": "qa"}, "sft", ("code number", "harbour"), PROSE),
     "OpenOrca": (lambda n: {"id": f"t{n}", "system_prompt": "Be kind." * (n % 2), "question": city(n), "response": PROSE}, "sft", ("Be kind.",), PROSE),
@@ -91,8 +91,8 @@ LAYOUTS = {
     "MultiArith": (lambda n: {"iIndex": n, "lEquations": [f"X=({n}+1)"], "lSolutions": [n + 1.5], "sQuestion": ask(n)}, "math_verify", (), "2.5"),
     "GSM-Plus": (lambda n: {"question": ask(n), "answer": f"{2 * n + 1}", "seed_question": passage(n), "seed_answer": "4"}, "math_verify", (), "3"),
     "DROP": (lambda n: {"passage": passage(n), "question": city(n), "answers_spans": {"spans": [NAMES[n % 8]], "types": ["span"]}}, "exact", ("harbour",), "Lima"),
-    "MBPP+": (lambda n: {"prompt": f"Write a function to add {n}.", "test_list": [f"assert f(0) == {n}"], "test": f"for x in [0]:\n    assert f(x) == {n}"}, "python_tests", ("f(0)",), ...),
-    "KodCode": (lambda n: {"question": f"Add {n}.", "test": f"from solution import f\ndef test_f():\n    assert f(0) == {n}", "test_info": [{"function_declaration": "def f(x):"}]}, "python_tests", ("def f(x):",), ...),
+    "MBPP+": (lambda n: {"prompt": f"Write a function to add {n}.", "test_list": [f"assert f(5) == {5 + n}"], "test": f"for x in [0, 5]:\n    assert f(x) == x + {n}"}, "python_tests", ("f(5)",), ...),
+    "KodCode": (lambda n: {"question": f"Add {n}.", "test": f"from solution import f\ndef test_f():\n    assert f(5) == {5 + n}", "test_info": [{"function_declaration": "def f(x):"}]}, "python_tests", ("def f(x):",), ...),
     "LIMA": (lambda n: {"conversations": [city(n), 'It is "Lima".', "Why?", PROSE], "source": "forum"}, "sft", ("code number", '"Lima"', "Why?"), PROSE),
     "Capybara": (lambda n: {"source": "web", "conversation": [{"input": city(n), "output": "Lima."}, {"input": "Why?", "output": PROSE}]}, "sft", ("code number", "Why?"), PROSE),
     "Alpaca with a history": (lambda n: {"instruction": city(n), "output": PROSE, "history": [["Hello", "Welcome"]] * (n % 2)}, "sft", ("Welcome", "code number"), PROSE),

@@ -189,7 +189,7 @@ def _program(candidates: list[Field], fields: Fields, question: QuestionFields) 
     answer, request = {"tests": tests.typed, "entry_point": entry.typed}, ""
     asking = question.fields[0]
     if asking.holds(lambda text: _is_python(text) and re.search(r"(?m)^def ", text)):
-        answer["starter"] = asking.typed
+        answer["setup"] = asking.typed
         if not question.is_given:
             question.text = f"Complete this function:\n```python\n{question.text}\n```"
     elif not repeats(entry, question.texts):
