@@ -50,7 +50,7 @@ def prune_exports(
 
 
 def _line(name: str, verb: str, versions: Sized, stale: Sized) -> str:
-    return f"{name}: {verb} {len(versions)} old versions and {len(stale)} stale stages or downloads"
+    return f"{name}: {verb} {len(versions)} old versions and {len(stale)} stale cache files"
 
 
 def _is_confirmed() -> bool:

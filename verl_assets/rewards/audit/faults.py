@@ -37,7 +37,7 @@ def mispaid(cheat: str) -> Doubt:
         "won_by_wrong_reply",
         f"{cheat} gets full reward",
         "The model is paid for being wrong.",
-        "Correct the reward function, or use a stricter scorer such as `math_verify` or `exact`.",
+        "Correct the reward function, give these rows stricter tests, or choose a stricter scorer.",
     )
 
 
