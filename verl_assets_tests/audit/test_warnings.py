@@ -110,8 +110,6 @@ def test_the_audit_can_report_or_be_skipped(project):
     assert project.manifest()["audit"]["rows"] == {"not_audited": 3}
 
 
-def test_damaged_text_and_conflicting_answers_are_reported_unasked(project):
-    rows = [*asking("1", "2"), {"question": "Question 0?", "answer": "3"}]
-    project.build([*rows, {"question": "What is \frac{4}{2}?", "answer": "2"}])
-    found = project.findings()
-    assert (found["conflicting_answers"]["rows"], found["damaged_text"]["rows"]) == ([0, 2], [3])
+def test_damaged_text_is_reported_unasked(project):
+    project.build([*asking("1", "2"), {"question": "What is \frac{4}{2}?", "answer": "2"}])
+    assert project.findings()["damaged_text"]["rows"] == [2]

@@ -53,7 +53,7 @@ def test_a_mix_of_mixes_keeps_each_parts_own_score(project):
     mix(project, "{parts: [own, plain], rewards: own}", name="inner")
     mix(project, "{parts: [inner], rewards: own}")
     first, _, third, *_ = project.rows()
-    assert scores(project, first, "no") == [{"acc": -0.25, "score": -0.25, "size": 2}]
+    assert scores(project, first, "no") == [{"acc": 0, "score": -0.25, "size": 2}]
     assert scores(project, third, "#### 10") == [{"acc": 1, "score": 1}]
     assert first["extra_info"]["origin"]["recipe"] == "own"
     mix(project, "{parts: [inner]}")

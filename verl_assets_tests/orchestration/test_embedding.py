@@ -90,12 +90,12 @@ def test_the_exports_schema_check_can_fail(project, monkeypatch):
     from verl_assets.formats import rl
 
     project.recipe(sums(3))
-    assemble = rl.Rl.assemble
+    assemble = rl.RlFormat.assemble
 
     def faulty(self, made):
         return assemble(self, {**made, "data_source": made["data_source"].take([None, 0, 0])})
 
-    monkeypatch.setattr(rl.Rl, "assemble", faulty)
+    monkeypatch.setattr(rl.RlFormat, "assemble", faulty)
     project.recipe(sums(3), reward={"audit": "skip"})
     assert not verdicts(run(va.build_definitions(select="mine")))["verl_schema"].passed
     assert not project.export().exists()

@@ -24,7 +24,8 @@ def test_the_schema_accepts_every_recipe_that_ships_or_is_shown():
     manual = "".join(
         page.read_text() for page in (PROJECT / "README.md", *PROJECT.glob("docs/*.md"))
     )
-    shown = map(yaml.safe_load, re.findall(r"(?s)```yaml\n(.*?)```", manual))
+    blocks = re.findall(r"(?sm)```yaml\n(.*?)^ *```", manual)
+    shown = [yaml.safe_load(block) for block in blocks if "RecipesComponent" not in block]
     for document in (
         *map(read_document, BUILT_IN.glob("*.yaml")),
         *shown,

@@ -100,7 +100,8 @@ def test_a_saved_dataset_is_read_without_its_cache_files(project):
     import datasets
 
     rows = datasets.Dataset.from_list(TABLE)
-    datasets.DatasetDict(train=rows, test=rows.select([0])).save_to_disk("saved")
+    held_out = datasets.Dataset.from_list([{"question": "Which agent?", "answer": "007"}])
+    datasets.DatasetDict(train=rows, test=held_out).save_to_disk("saved")
     datasets.load_from_disk("saved").map(lambda row: {"extra": 1})
     project.build(project.root / "saved", reward=EXACT)
     assert_is_the_table(project)
@@ -131,7 +132,7 @@ def test_a_sheets_numbers_and_dates_read_as_they_are_shown(project):
     book = openpyxl.Workbook()
     book.active.append(CELLS[0])
     for value, shape in [*cells, (datetime.date(2020, 2, 29), "dd/mm/yyyy")]:
-        book.active.append(["Which?", value])
+        book.active.append([f"Which is in row {book.active.max_row}?", value])
         book.active.cell(book.active.max_row, 2).number_format = shape
     book.save("cells.xlsx")
     project.build(project.root / "cells.xlsx", reward=EXACT)
@@ -182,8 +183,9 @@ def test_an_unusable_file_gets_a_message(project, name, content, status, words):
 def test_a_record_past_the_size_limit_is_refused(project, monkeypatch, name):
     for module in (base, json_text, columnar):
         monkeypatch.setattr(module, "MAX_RECORD_BYTES", 12)
-    for module in (base, json_text):
-        monkeypatch.setattr(module, "_BLOCK", 8)
+    monkeypatch.setattr(json_text, "_BLOCK", 8)
+    monkeypatch.setattr(base, "BATCH_BYTES", 1)
+    monkeypatch.setattr(base, "_LONG_LINE", 32)
     assert "the limit" in project.build(project.write(name, SPELLINGS[name]), status=1)
 
 
@@ -207,7 +209,7 @@ def test_any_json_value_comes_back_as_it_was_written(tmp_path_factory, values, a
 
 @pytest.mark.parametrize("block", [1, 50, 1 << 17])
 def test_lines_read_the_same_in_blocks_of_any_size(project, monkeypatch, block):
-    monkeypatch.setattr(base, "_BLOCK", block)
+    monkeypatch.setattr(base, "BATCH_BYTES", block)
     answers = ["1.50", "-0", "[1, -0]", '"5-0 -0"', "-0.0", "{", "[" * 300 + "]" * 300, "7"]
     lines = [f'{{"question": "Q\u2028{n}", "answer": {text}}}' for n, text in enumerate(answers)]
     file = project.write("mine.jsonl", "\r\n".join([*lines[:2], "", *lines[2:]]))

@@ -39,7 +39,8 @@ def test_a_clone_gives_the_recipes_config_alone(project):
 
 def test_the_hubs_conversion_gives_one_config_and_names_a_partial_split(project):
     names = "a/partial-train", "a/test_hard", "b/train"
-    source = folder(project, {f"{name}/0000.parquet": parquet(sums(2)) for name in names})
+    files = {f"{name}/0000.parquet": parquet(sums(2, 2 * at)) for at, name in enumerate(names)}
+    source = folder(project, files)
     assert "has the configs a, b" in project.build(source, status=2)
     assert "`train` is partial" in project.build(source, source={"config": "a"})
     assert {s: c["rows_out"] for s, c in project.manifest()["splits"].items()} == {

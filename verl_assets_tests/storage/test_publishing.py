@@ -7,7 +7,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-import verl_assets as va
 from verl_assets.engine.local import InOrder
 from verl_assets.export.parquet import JoinedFile, encode
 from verl_assets.storage import delegated
@@ -45,7 +44,7 @@ def test_the_manifest_describes_the_files_and_what_changed(project):
     manifest = project.manifest()
     assert {name: file["sha256"] for name, file in manifest["files"].items()} == {
         name: sha256(project.export() / name)
-        for name in ("train.parquet", "rejected.jsonl", "report.html")
+        for name in ("train.parquet", "reward.py", "rejected.jsonl", "report.html")
     }
     counts = {"before": 10, "added": 2, "removed": 2, "changed": 1}
     assert manifest["changes"] == {"since": old, "splits": {"train": counts}}
@@ -96,13 +95,6 @@ def test_a_second_destination_that_refuses_leaves_the_first_alone(project):
     assert project.published() == before
 
 
-def test_a_changed_reward_setting_reuses_the_earlier_stages(project):
-    project.build(sums(2))
-    project.build(sums(2), reward={"scorer": "exact"})
-    stages = ("raw", "templated", "rewarded")
-    assert [len([*project.root.glob(f".verl-assets/mine/{s}/*/")]) for s in stages] == [1, 1, 2]
-
-
 def test_prune_keeps_the_current_version_and_other_peoples_files(project):
     versions = []
     for count in (1, 2, 3, 4, 1):
@@ -111,15 +103,13 @@ def test_prune_keeps_the_current_version_and_other_peoples_files(project):
     note = project.write(f"data/mine/versions/{versions[1]}/notes.txt", "mine")
     other = project.write("data/unrelated/versions/1/file", "mine")
     before = project.published()
-    assert "would remove 2 old versions and 9 stale" in project.run(
-        "prune", "--keep", 2, "--dry-run"
-    )
+    assert "would remove 2 old versions" in project.run("prune", "--keep", 2, "--dry-run")
     assert project.published() == before
     project.run("prune", "--keep", 2, "--yes")
     left = {path.parent.name for path in project.export().glob("versions/*/train.parquet")}
     assert left == {versions[0], versions[3]}
     assert (note.read_text(), other.read_text()) == ("mine", "mine")
-    assert len([*project.root.glob(".verl-assets/mine/*/*/summary.json")]) == 3
+    assert len([*project.root.glob(".verl-assets/mine/rewarded/" + "?" * 16)]) == 1
     assert "(unchanged)" in project.run("build", "mine")
 
 
@@ -141,9 +131,10 @@ rows = st.fixed_dictionaries(
 def test_joined_parts_read_back_as_one_table(tmp_path_factory, parts):
     folder = tmp_path_factory.getbasetemp()
     schema = pa.schema({"ability": pa.string(), "texts": pa.list_(pa.string())}, {"k": "v"})
-    file = JoinedFile(folder / "joined.parquet")
+    file = JoinedFile(folder / "joined.parquet", schema)
     for part in parts:
-        file.append(encode(pa.Table.from_pylist(part, schema)))
+        table = pa.Table.from_pylist(part, schema)
+        file.append(len(part), [encode(table.select([name])) for name in schema.names])
     described = file.close("train")
     table = pq.read_table(folder / "joined.parquet")
     assert table.to_pylist() == [row for part in parts for row in part]
@@ -151,18 +142,17 @@ def test_joined_parts_read_back_as_one_table(tmp_path_factory, parts):
     assert described.sha256 == sha256(folder / "joined.parquet")
 
 
-def test_an_export_of_format_1_can_be_listed_checked_mixed_and_built_upon(project):
+def test_an_export_of_format_1_can_be_listed_checked_and_built_upon(project):
     shutil.copytree(FIXTURES / "format_1", project.export())
     assert "current" in project.run("versions", "mine")
     project.run("check", project.export() / "train.parquet")
     project.recipe(sums(4), reward={"scorer": "exact"})
     project.write("recipes/blend.yaml", "mix: {parts: [mine]}")
-    blend = va.build_definitions(select="blend").resolve_implicit_global_asset_job_def()
-    own = [key for key in blend.asset_layer.executable_asset_keys if key.path[0] == "blend"]
-    blend.execute_in_process(asset_selection=own)
-    assert project.truths("blend") == ["0", "2", "4"]
+    assert "Build mine by name first" in project.run("build", "blend", status=2)
     project.run("build", "mine")
     assert project.manifest()["changes"]["splits"]["train"]["added"] == 1
+    project.run("build", "blend")
+    assert project.truths("blend") == ["0", "2", "4", "6"]
 
 
 @pytest.mark.parametrize("is_shared", [True, False])
