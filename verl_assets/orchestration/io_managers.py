@@ -21,8 +21,9 @@ STAGE_IO = "verl_assets_stage_io"
 EXPORT_IO = "verl_assets_export_io"
 
 
-def folders(build: Build) -> dict[str, str]:
-    return {"work_folder": str(build.work), "export_folder": build.destinations[0]}
+def folders(build: Build) -> dict[str, dg.MetadataValue[Any]]:
+    places = {"work_folder": build.work, "export_folder": build.destinations[0]}
+    return {name: dg.MetadataValue.path(place) for name, place in places.items()}
 
 
 def _folder(context: dg.InputContext, name: str) -> str:
@@ -30,7 +31,7 @@ def _folder(context: dg.InputContext, name: str) -> str:
     metadata = context.upstream_output.definition_metadata
     if "error" in metadata:  # the stand-in for a recipe that does not load
         raise RecipeError(metadata["error"])
-    return str(metadata[name])
+    return str(metadata[name].value)
 
 
 class _Manager(dg.IOManager):

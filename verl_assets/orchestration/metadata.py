@@ -1,5 +1,6 @@
 """What the UI shows of an asset or a check. Users' text goes only into code blocks."""
 
+import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ from verl_assets.manifest import statements
 from verl_assets.manifest.model import REJECTED, REPORT, Ledger
 from verl_assets.manifest.published import PublishedVersion
 from verl_assets.orchestration.failures import without_flags
-from verl_assets.orchestration.markdown import literal
+from verl_assets.orchestration.markdown import COLUMN_WIDTH, command, literal
 from verl_assets.records.frames import SOURCE_ROW, as_table
 from verl_assets.records.ledger import Counts
 from verl_assets.records.review import SPREAD, Review
@@ -21,11 +22,11 @@ from verl_assets.records.values import shorten, to_json, to_text
 from verl_assets.schema.verdicts import Verdict
 from verl_assets.stages.dataset import Dataset
 from verl_assets.trainer.launch_line import launch_line
-from verl_assets.trainer.overrides import overrides
+from verl_assets.trainer.overrides import hydra_overrides
 
 _SHOWN_SUSPECTS = 25
 _ENTRY_KEYS = ("split", "row", "file", "line", "reason", "detail")
-_TRIAL = "This is a trial of the first rows. It replaces no full export."
+_TRIAL = "This is a trial of the first rows."
 
 
 def _rows(rows: Sequence[dict[str, Any]]) -> dg.MetadataValue[Any]:
@@ -107,24 +108,24 @@ def _suspects(review: Review, name: str) -> dg.MetadataValue[Any]:
             *(f"Reply: {text}" for text in (*row.agreeing[:1], *row.others[:1])),
         ]
         commands = "\n".join(statements.label_commands(name, row))
-        blocks += [literal("\n".join(shorten(lines, 2000))), literal(commands, wrap=False)]
+        blocks += [literal("\n".join(shorten(lines, 2000))), literal(commands, width=None)]
     return dg.MetadataValue.md("\n\n".join(blocks))
 
 
 def export_metadata(
     exports: list[PublishedVersion], profile: Profile, model: str
 ) -> dict[str, Any]:
-    manifest, text = exports[0].manifest, dg.MetadataValue.text
+    manifest, text, markdown = exports[0].manifest, dg.MetadataValue.text, dg.MetadataValue.md
     lists = {
         "requires": manifest.requires,
         "needs": [f"{need.setting}: {need.why}" for need in manifest.needs],
         "findings": [f"{f.code} ({f.count:,} in {f.file}): {f.message}" for f in manifest.findings],
         "notes": list(map(without_flags, manifest.notes)),
     }
-    command = launch_line(manifest, model)
+    launch = launch_line(manifest, model)
     return {
         **({"trial": text(_TRIAL)} if manifest.trial else {}),
-        **({"launch": text(command)} if command else {}),
+        **({"launch": markdown(command(shlex.split(launch)))} if launch else {}),
         **_counts(manifest.splits),
         **(_rates(manifest.review) if manifest.review else {}),
         "version": manifest.version,
@@ -133,9 +134,13 @@ def export_metadata(
         "rejected_rows": dg.MetadataValue.path(f"{manifest.path}/{REJECTED}"),
         "dagster/uri": exports[-1].path,
         "source_pin": _pin(manifest.source),
-        "verl_settings": text(" ".join(overrides(exports[-1].settings))),
+        "verl_settings": markdown(command(hydra_overrides(exports[-1].settings))),
         "requires": text("nothing beyond verl"),
-        **{name: text("; ".join(items[:20])) for name, items in lists.items() if items},
+        **{
+            name: markdown(literal("\n".join(items[:20]), width=COLUMN_WIDTH))
+            for name, items in lists.items()
+            if items
+        },
         "dagster/column_schema": _columns(profile.schema),
         "sample": _rows(profile.samples),
     }

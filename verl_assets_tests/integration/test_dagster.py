@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import subprocess
 from contextlib import contextmanager
 
 import dagster as dg
@@ -103,6 +104,13 @@ class Ui:
         self.shows(text)
         assert self.page.get_by_text(text).first.evaluate(IS_WHOLE)
 
+    def pasted(self, start):
+        """The words that a shell makes of a block of the page, all of which can be seen."""
+        block = self.page.locator("pre", has_text=start).first
+        assert block.evaluate(IS_WHOLE)
+        script = f"printf '%s\\n' {block.inner_text()}"
+        return subprocess.check_output(["sh", "-c", script], text=True).splitlines()
+
 
 def is_up(url):
     try:
@@ -135,9 +143,9 @@ def test_the_ui_tells_the_truth_about_a_source_a_mix_and_a_trial(project, home, 
     project.run("build", "mine")
     with opened(project, page) as ui:
         assert ui.materialize("both") == "SUCCESS"
+        page.set_viewport_size({"width": 2200, "height": 700})  # a narrower graph hides its labels
         ui.open_graph("mine")
         ui.shows("4 / 4 Passed")
-        page.set_viewport_size({"width": 1440, "height": 560})
         photograph(page, "ui")
         assert page.get_by_text("Unsynced").count() == 0
 
@@ -156,10 +164,11 @@ def test_the_ui_tells_the_truth_about_a_source_a_mix_and_a_trial(project, home, 
         project.run("build", "mine", "--limit", 2)
         page.set_viewport_size({"width": 1440, "height": 2400})
         page.goto(f"{ui.url}/assets/mine/exported")
-        ui.shows("This is a trial", "report.html", "nothing beyond verl", "(a look-alike). The")
+        ui.shows("This is a trial", "report.html", "math-verify", "(a look-alike). The")
         photograph(page, "asset")
-        ui.shows_whole(re.compile("verl-assets launch .*/versions/[0-9a-f]{16} --model MODEL"))
-        ui.shows_whole(re.compile("data.train_files=.*/train.parquet"))
+        [_, _, trial, *model] = ui.pasted("verl-assets launch")
+        assert (va.read(trial).manifest.trial, model) == (True, ["--model", "MODEL"])
+        assert f"data.train_files={trial}/train.parquet" in ui.pasted("data.train_files=")
         page.goto(f"{ui.url}/assets/mine?view=folder")
         ui.shows("AIME 2024 (a look-alike).")
 
@@ -190,7 +199,6 @@ def test_the_ui_explains_bad_rows_suspects_and_a_broken_recipe(project, home, pa
         ui.shows("Suspect ground truths: 1", "verl-assets label bad")
         photograph(page, "suspects")
         page.goto(f"{ui.url}/assets/bad/graded")
-        page.locator("tr", has_text="suspect_rows").get_by_text("Show Markdown").click()
         ui.shows("verl-assets label bad train:2 --answer 5")
         photograph(page, "graded")
 
