@@ -95,6 +95,26 @@ def test_repeats_steps_and_corrections_win(reply):
     assert grade(Attempt(reply, "4")) == 1
 
 
+@pytest.mark.parametrize(
+    "reply",
+    [
+        r"So \boxed{42} million.",
+        r"So $\boxed{\$42}$ Million dollars.",
+        r"\[ \boxed{42} \, \text{ million} \]",
+        r"**\(\boxed{\frac{84}{2}}\)** million",
+    ],
+)
+def test_a_scale_after_the_box_is_part_of_the_answer(reply):
+    plain, scaled = "How much was sold?", "How much was sold, in millions?"
+    rows = [("42", plain), ("42000000", plain), ("42", scaled)]
+    assert [grade(Attempt(reply, *row)) for row in rows] == [0, 1, 1]
+
+
+@pytest.mark.parametrize("after", [" thousand-dollar bills", " millionaires", ". Millions agree."])
+def test_other_words_after_the_box_are_no_scale(after):
+    assert grade(Attempt(rf"\boxed{{42}}{after}", "42", "How many are there?")) == 1
+
+
 def test_several_answers_may_each_have_a_box():
     reply = r"The roots are $\boxed{1}$ and $\boxed{9}$."
     assert grade(Attempt(reply, "9, 1")) == 1

@@ -17,21 +17,28 @@ _PLAIN = re.compile(r"-?[0-9]+(?:\.[0-9]+)?")
 _LONGEST = 2000
 _LONGEST_WITHOUT_WORKER = 200
 _SEVERAL_PARTS = re.compile(r"[,;]|\\pm|\b(?:and|or)\b")
+_BOX_BEFORE_SCALE = re.compile(
+    r"(\\boxed\{(?:[^{}]|\{[^{}]{0,60}\}){1,60})\}"
+    r"(?=(?:[ $*~]|\\[ ,;)]|\\(?:text|mathrm)\{){0,9}"
+    r"((?i:dozen|thousand|million|billion|trillion))s?(?![\w-]))"
+)
 
 
 def has_right_value(attempt: Attempt, places: Sequence[Place]) -> bool:
     """Each answer that stands is right, or else the boxes together are a truth of several parts."""
-    truth, answers = str(attempt.truth).strip(), final_answers(attempt.reply, places)
+    # A scale changes the number, so `\boxed{42} million` is read as `\boxed{42 million}`.
+    reply = _BOX_BEFORE_SCALE.sub(r"\1 \2}", attempt.reply)
+    truth, answers = str(attempt.truth).strip(), final_answers(reply, places)
     if not answers or sum(map(len, answers)) > max(_LONGEST, 4 * len(truth)):
         return False
     if all(is_same_answer(truth, answer, attempt.question) for answer in answers):
         return True
-    if "box" not in attempt.reply and "box" not in str(attempt.info.get("solution")):
+    if "box" not in reply and "box" not in str(attempt.info.get("solution")):
         return False
     # Where the row's own solution ends in several boxes, the ground truth is only the last.
     solution = str(attempt.info.get("solution") or "")
     reference = boxed_parts(solution) if final_answers(solution, (Place.BOX,))[1:] else []
-    parts = boxed_parts(attempt.reply)
+    parts = boxed_parts(reply)
     if truth in reference and reference[1:]:
         truth = " , ".join(reference)
     elif not (parts[1:] and _SEVERAL_PARTS.search(truth)):
