@@ -72,6 +72,8 @@ def grade(attempt: Attempt, *, server: dict[str, Any], has_rubric: bool) -> floa
     """A reply that disagrees with the reference gets nothing, whatever else it meets."""
     truth = json.loads(attempt.truth) if has_rubric else {"answer": attempt.truth}
     reference, rubric = reference_text(truth.get("answer")), truth.get("rubric", [])
+    if not (reference or rubric):  # with no standard to fail, every reply would pass
+        return 0.0
     reply = attempt.reply.strip()
     # Judges are known to pass a lone colon or full stop.
     if not reply or (not re.search(r"\w", reply) and reply != reference):

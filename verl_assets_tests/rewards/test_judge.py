@@ -112,6 +112,13 @@ def test_an_outage_or_an_unreadable_verdict_raises_and_is_not_remembered(judge, 
     assert score("17", retries=0) == 1
 
 
+@pytest.mark.parametrize("truth", ["", None])
+def test_a_second_opinion_pays_nothing_where_the_row_has_no_reference(judge, tmp_path, truth):
+    (tmp_path / "own.py").write_text("def score(reply, truth):\n    return 0.0\n")
+    score = scorer_of(scorer="model", function=f"{tmp_path}/own.py:score", judge=judge.given)
+    assert (score("Anything.", truth), judge.requests) == ({"score": 0, "acc": 0}, [])
+
+
 def test_a_server_that_is_absent_or_silent_raises(judge):
     ended = threading.Event()
     judge.answer = lambda *_: ended.wait() and None
