@@ -81,6 +81,8 @@ class PythonTests(ProgramScorer):
         checks = ast.Assert | ast.Raise
         if not any(isinstance(node, checks) or _is_assertion(node) for node in ast.walk(tests)):
             return "asserts nothing, so any program would pass"
+        if skipped := _never_run(tests):
+            return f"would never run {skipped[0]}, since it is async or takes arguments"
         defined = [node.name for node in tests.body if isinstance(node, ast.FunctionDef)]
         idle = ast.FunctionDef | ast.ClassDef | ast.Import | ast.ImportFrom | ast.Assign
         is_checked = ("check" in defined and truth.get("entry_point")) or collected(tests)
@@ -114,6 +116,15 @@ class PythonTests(ProgramScorer):
             )
             for value in ((None, True) if names else ())
         }
+
+
+def _never_run(tests: ast.Module) -> list[str]:
+    """The test functions that the runner passes over, and that the tests do not call either."""
+    run = {*collected(tests), *(node.id for node in ast.walk(tests) if isinstance(node, ast.Name))}
+    functions = (n for n in tests.body if isinstance(n, ast.FunctionDef | ast.AsyncFunctionDef))
+    return [
+        node.name for node in functions if node.name.startswith("test") and node.name not in run
+    ]
 
 
 def _bound_name(node: ast.AST) -> str | None:

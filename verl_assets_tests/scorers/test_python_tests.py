@@ -77,6 +77,18 @@ def test_tests_that_test_nothing_are_refused(tests):
         SCORER.normalise(tests)
 
 
+@pytest.mark.parametrize(
+    "skipped",
+    [
+        "@pytest.mark.parametrize('n', [3])\ndef test_odd(n):\n    assert half(n) == n / 2",
+        "async def test_odd():\n    assert half(3) == 1.5",
+    ],
+)
+def test_a_row_with_a_test_that_would_be_passed_over_is_refused(skipped):
+    with pytest.raises(RowError, match="never run test_odd"):
+        SCORER.normalise(f"import pytest\ndef test_even():\n    assert half(4) == 2\n{skipped}")
+
+
 CASE = """import unittest
 class Halves(unittest.TestCase):
     def test(self):
@@ -91,6 +103,7 @@ class Halves(unittest.TestCase):
         "import solution\nclass TestHalf:\n  def test(self):\n    assert solution.half(3) == 1.5",
         "def test_odd():\n    assert half(3) == 1.5\nif __name__ == '__main__':\n    test_odd()",
         'if __name__ == "__main__":\n    assert half(3) == 1.5',
+        "def test_one(n):\n    assert half(n) == n / 2\ndef test_odd():\n    test_one(3)",
         CASE,
         f"{CASE}\nif __name__ == '__main__':\n    unittest.main()",
         {"tests": CASE, "entry_point": "half"},
