@@ -22,7 +22,7 @@ _KEYS = {
     "setup": ("setup", "imports", "test_imports", "test_setup_code", "prompt"),
     "entry_point": ("entry_point",),
 }
-_CALLED = re.compile(r"^check\((\w+)\)\s*$", re.MULTILINE)
+_CALLED = re.compile(r"^check\(([^\W\d]\w*)\)\s*$", re.MULTILINE)
 
 
 def grade(attempt: Attempt, *, unconfined: bool = False) -> float:
@@ -63,8 +63,9 @@ class PythonTests(ProgramScorer):
             key: "\n".join(filter(None, (_program(given.get(name)) for name in names)))
             for key, names in _KEYS.items()
         }
-        if called := _CALLED.search(truth["tests"]):
-            truth["entry_point"] = truth["entry_point"] or called[1]
+        # One function to check is the entry point. Other calls of `check` are tests, and stay.
+        if len(called := set(_CALLED.findall(truth["tests"]))) == 1:
+            truth["entry_point"] = truth["entry_point"] or called.pop()
             truth["tests"] = _CALLED.sub("", truth["tests"])
         return to_json({key: text for key, text in truth.items() if text}) if truth["tests"] else ""
 

@@ -114,6 +114,13 @@ def test_tests_written_for_a_runner_are_run(tests):
     assert (score(RIGHT, tests), score(wrong, tests)) == (1, 0)
 
 
+def test_every_call_of_check_counts():
+    by_value = "def check(n):\n    assert half(n) == n / 2\ncheck(4)\ncheck(3)"
+    assert (score(RIGHT, by_value), score("def half(n):\n    return n // 2", by_value)) == (1, 0)
+    both = "def check(f):\n    assert f(3) == 1.5\ncheck(half)\ncheck(halve)"
+    assert [score(f"{RIGHT}\nhalve = {other}", both) for other in ("half", "abs")] == [1, 0]
+
+
 def test_tests_that_never_call_the_program_pay_nothing():
     assert score(RIGHT, "print()\ndef verify():\n    assert half(3) == 1.5") == 0
 
