@@ -19,7 +19,9 @@ def format_term(markers: dict[str, str], *, needs_thinking: bool) -> Callable[[C
     def value(call: Call) -> float:
         marker = markers.get(call.data_source) or markers[""]
         is_marked = re.search(marker, call.rollout.final.rstrip())
-        return float(bool(is_marked) and (call.rollout.has_thought or not needs_thinking))
+        thinking = call.settings.get("thinking")  # a mix's or the trainer's, over the recipe's
+        needs_thought = thinking != "off" if thinking else needs_thinking
+        return float(bool(is_marked) and (call.rollout.has_thought or not needs_thought))
 
     return value
 

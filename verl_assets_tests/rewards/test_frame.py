@@ -80,6 +80,14 @@ def test_terms_are_added_and_reported(reply, tokens, acc, is_formatted, length):
     assert result == {"score": total, "acc": acc, "format": is_formatted, "length": length}
 
 
+@pytest.mark.parametrize(
+    ("recipes", "setting", "is_formatted"), [(None, "off", 1), ("off", "auto", 0), ("off", None, 1)]
+)
+def test_the_format_term_follows_the_thinking_that_is_set_later(recipes, setting, is_formatted):
+    score = scorer_of(scorer="exact", thinking=recipes, terms={"format": {"weight": 0.25}})
+    assert score(RIGHT, thinking=setting)["format"] == is_formatted
+
+
 def test_a_pattern_a_function_and_a_term_that_only_logs(own):
     terms = {
         "format": {"weight": 1, "pattern": r"^<think>.+</think>\s*<answer>"},
