@@ -103,7 +103,10 @@ def declared_needs(source: str, file: str) -> dict[str, str]:
 def constant_in(source: str, name: str, file: str) -> Any:
     """The literal that a file assigns to a name, without running the file. None if it has none."""
     for node in syntax_tree(source).body:
-        if isinstance(node, ast.Assign) and ast.unparse(node.targets[0]) == name:
+        if not (isinstance(node, ast.Assign | ast.AnnAssign) and node.value):
+            continue
+        target = node.targets[0] if isinstance(node, ast.Assign) else node.target
+        if ast.unparse(target) == name:
             try:
                 return ast.literal_eval(node.value)
             except ValueError:

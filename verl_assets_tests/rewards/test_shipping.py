@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+from verl_assets.usercode import declared_needs
 from verl_assets_tests.project import sums
 
 REWARD = """from pathlib import Path
@@ -72,6 +73,11 @@ def test_a_file_that_a_declared_variable_names_is_a_need(project, build, monkeyp
     monkeypatch.setenv("BONUS", str(project.root / "recipes/tables/bonus.txt"))
     build('open(os.environ["BONUS"]).read()', before='import os\nNEEDS = {"BONUS": "A table."}\n')
     assert [need["why"] for need in project.manifest()["needs"]] == ["A table."]
+
+
+def test_needs_may_be_declared_with_a_type():
+    source = 'SIZE: int\nNEEDS: dict[str, str] = {"BONUS": "A table."}'
+    assert declared_needs(source, "own.py") == {"BONUS": "A table."}
 
 
 def test_a_tools_file_is_asked_for_and_then_shipped(project):
