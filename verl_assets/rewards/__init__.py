@@ -1,1 +1,1 @@
-"""Scorers, the code that ships in reward.py, and the audit that tries it."""
+"""Making ground truths, writing reward.py, and the audit that tries it."""

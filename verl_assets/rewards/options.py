@@ -107,7 +107,7 @@ def options_of(value: Any) -> AnswerOptions:
 
 
 def row_options(reward: Reward, batch: Batch, problems: Problems) -> list[AnswerOptions]:
-    """None for a row with a problem."""
+    """Each row's options, or None for a row with a problem."""
     if reward.distractors:
         rights = _values(str(reward.answer), batch, problems)
         wrongs = _values(reward.distractors, batch, problems)

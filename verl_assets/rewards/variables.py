@@ -29,6 +29,7 @@ class PromptVariables:
     names: tuple[str, ...]
     """Those of the scorer's variables that the prompt uses."""
     file_hashes: dict[str, str]
+    """Of the scorer's files. Only the cache key reads them, so an edit renews the prompts."""
     added: str
     """The one among them, if any, that goes into the system message."""
 

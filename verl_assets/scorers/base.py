@@ -70,7 +70,8 @@ class Scorer:
     allows_no_answer = False
     runs_code = False
     compares_values = False
-    """Whether 142.0 and 142 are the same to it."""
+    """Whether 142.0 and 142 are the same to every function that may score its rows, verl's too.
+    If not, a ground truth such as 142.0 draws the warning `suspicious_answer`."""
     plain_answers = True
     """Whether a ground truth is an answer that a model spells for itself. The audit then tries
     other spellings of it, near misses and hedges."""
@@ -144,6 +145,7 @@ class Scorer:
         return f"{type(self).__module__}_reward"
 
     def routes(self, data_source: str) -> bool:
+        """Whether verl itself sends the rows of a `data_source` to its version of this scorer."""
         return data_source in self.data_sources
 
     def normalise(self, answer: Any, *, verbatim: bool = False) -> Any:
@@ -159,10 +161,11 @@ class Scorer:
         return ground_truth
 
     def keeps(self, boxed: str) -> bool:
-        """Whether text from a box can stay exactly as it is."""
+        """Whether an answer that `extract: boxed` found is stored as it is, without `clean`."""
         return False
 
     def clean(self, answer: Any) -> Any:
+        """A source's answer in the form that is stored. `fault` then checks the result."""
         return to_text(answer).strip()
 
     def fault(self, ground_truth: Any) -> str | None:
