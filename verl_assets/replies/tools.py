@@ -53,9 +53,8 @@ def _loaded(tool: Tool) -> Callable[..., Any]:
     if tool.config is not None:
         raise RecipeError(f"Sampling cannot run {tool.name}, a class of verl's. {INSTEAD}")
     try:
-        function: Callable[..., Any] = getattr(
-            load_module(tool.sources, tool.module), tool.attribute
-        )
+        module = load_module(tool.sources, tool.module, tool.code.folder if tool.code else "")
+        function: Callable[..., Any] = getattr(module, tool.attribute)
     except Exception as error:  # the user's module may raise anything
         raise RecipeError(
             f"Sampling runs the recipe's tools, and {tool.name} does not load here: {error!r}. "

@@ -107,6 +107,18 @@ def test_tools_are_sent_and_run_and_their_calls_are_kept(project, server):
     assert b'<tool_call>\n{"name": "add", "arguments": {"n": 2}}' in stored
 
 
+def test_a_tool_finds_the_files_beside_its_code(project, server):
+    project.write("recipes/factor.txt", "2")
+    project.write(
+        "recipes/t.py",
+        'from pathlib import Path\ndef add(n: int) -> str:\n    """Add it."""\n'
+        '    return str(n * int(Path(__file__).with_name("factor.txt").read_text()))',
+    )
+    reward = {"files": "factor.txt"}
+    project.build(sums(2, 1), replies=server.keys, toolbox="t.py:add", reward=reward)
+    assert project.manifest()["review"]["rates"]["paid"] == 6
+
+
 @pytest.mark.parametrize(
     ("keys", "named"),
     [
