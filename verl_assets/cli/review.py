@@ -10,6 +10,7 @@ import msgspec
 
 from verl_assets.cli.terminal import say, showing_progress, table
 from verl_assets.errors import DataError, RecipeError
+from verl_assets.manifest.model import read_manifest
 from verl_assets.manifest.statements import label_commands
 from verl_assets.recipe.replies import ModelReplies
 from verl_assets.records.review import SPREAD, Agreement, Example, Review
@@ -19,6 +20,7 @@ from verl_assets.stages import chain, freshness
 from verl_assets.stages.build import Build
 from verl_assets.stages.dataset import Dataset
 from verl_assets.stages.last_source import as_last_built
+from verl_assets.storage.store import open_store
 
 _SHOWN_SUSPECTS = 25
 _SHOWN_STEPS = 20
@@ -30,7 +32,9 @@ def review_replies(
 ) -> None:
     """`reference` is the recipe as the user named it, for the commands that are printed."""
     build = build.overridden(source=source) if source else as_last_built(build) or build
-    changes = {"replies": _options(build, **given), "sft": None, "preference": None}
+    replies = _options(build, **given)
+    build = _with_exports_model(build) if replies.endpoint else build
+    changes = {"replies": replies, "sft": None, "preference": None}
     build = replace(build, recipe=build.recipe.model_copy(update=changes))
     with showing_progress():
         rows = chain.rows_ignoring_rejections(freshness.pinned(build))
@@ -50,6 +54,13 @@ def review_replies(
             f"No reply was graded. {' '.join([review.headline, *review.notes])} Check that they "
             "are to this recipe's prompts, or pass --match."
         )
+
+
+def _with_exports_model(build: Build) -> Build:
+    """The model sets the reply length, so without it every reply would be sampled again."""
+    if build.settings.model or not (current := read_manifest(open_store(build.destinations[0]))):
+        return build
+    return replace(build, settings=replace(build.settings, model=current.model))
 
 
 def _options(build: Build, path: str | None, **fields: str | Sequence[str] | None) -> ModelReplies:

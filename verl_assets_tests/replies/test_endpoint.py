@@ -4,6 +4,8 @@ import time
 from http.server import BaseHTTPRequestHandler
 
 import pytest
+from tokenizers import Tokenizer
+from tokenizers.models import WordLevel
 
 from verl_assets_tests.project import sums
 from verl_assets_tests.servers import serving
@@ -83,6 +85,15 @@ def test_it_samples_the_policy_that_verl_will(project, server, recipe, opening, 
     verls = {"temperature": 1, "top_p": 1, "top_k": -1, "repetition_penalty": 1}
     assert (verls | {"max_tokens": length}).items() <= server.requests[0].items()
     assert f"data.max_response_length={length} " in project.run("launch", "mine", "--model", folder)
+
+
+def test_review_reads_the_replies_that_a_build_with_a_model_sampled(project, server):
+    folder = model(project, opening=THINKING)
+    Tokenizer(WordLevel({"?": 0}, "?")).save(str(folder / "tokenizer.json"))
+    project.recipe(sums(1), replies=server.keys)
+    project.run("build", "mine", "--model", folder)
+    project.run("review", "mine")
+    assert [request["max_tokens"] for request in server.requests] == [8192] * 3
 
 
 def test_a_server_that_refuses_verls_parameters_is_sampled_and_named(project, server):
