@@ -1,6 +1,7 @@
 """Sentences about a version's decisions, leaks and suspects, for every place that shows them."""
 
 import os
+import re
 import shlex
 
 from verl_assets.manifest.model import Manifest
@@ -8,6 +9,12 @@ from verl_assets.records.review import Suspect
 
 _DECIDED = {"answer": "corrected", "keep": "kept", "drop": "dropped"}
 _LEAKS = {"leak": "copied", "leak_paraphrase": "reworded", "leak_variant": "similar"}
+_HELD_OUT = re.compile(r"(?i)(?<![a-z])(?:test|val|dev|eval|held|holdout)")
+
+
+def is_held_out(split: str) -> bool:
+    """Whether training copies of this split's rows are set aside without `curate.leaks`."""
+    return bool(_HELD_OUT.search(split)) and "train" not in split
 
 
 def decisions(manifest: Manifest) -> str:
@@ -29,10 +36,17 @@ def leak_count(manifest: Manifest) -> int:
 def leaks_compared(manifest: Manifest) -> str:
     """Say which rows were compared with which, how closely, and what was found."""
     curate = manifest.recipe.get("curate", {})
-    held = [name for name in manifest.splits if name != "train"]
+    others = [name for name in manifest.splits if name != "train"]
+    compares_all = curate.get("leaks") or "mix" in manifest.recipe
+    held = [name for name in others if compares_all or is_held_out(name)]
     held += [os.path.basename(name.rstrip("/")) for name in curate.get("against", ())]
     if "train" not in manifest.splits:
         return "Leaks: nothing was compared, since there is no training split."
+    if others and not held:
+        return (
+            "Leaks: nothing was compared, since no split is named as a held-out one. "
+            f"`curate: {{leaks: drop}}` compares train with {', '.join(others)}."
+        )
     if not held:
         return "Leaks: nothing was compared, since there is no other split and no `curate.against`."
     found = [

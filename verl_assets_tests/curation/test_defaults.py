@@ -36,8 +36,10 @@ def test_training_copies_of_held_out_rows_go_and_plain_repeats_stay(project, key
 def test_report_keeps_them_and_a_second_training_split_is_not_held_out(project):
     rows = splits(project, train=sums(3), test=sums(1), extra=sums(2))
     files = {split: f"{split}.jsonl" for split in ("train", "test", "extra")}
-    project.build(rows, source={"files": files})
+    assert "train was compared with test, for" in project.build(rows, source={"files": files})
     assert project.reasons() == {0: "leak"}
+    del files["test"]
+    assert "nothing was compared" in project.build(rows, source={"files": files})
     project.build(rows, curate={"leaks": "report"})
     assert (len(project.rows()), project.reasons(file="flagged.jsonl")[0]) == (3, "leak")
 
