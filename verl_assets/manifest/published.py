@@ -106,7 +106,11 @@ class PublishedVersion:
                 raise DataError(f"Cannot read {self.path}/{name}: {error}") from error
 
     def kept_source_lines(self, folder: str) -> list[str]:
-        """As verl's own scripts print them."""
+        """Say where `keep_source` put each file, in the words of verl's own scripts.
+
+        `folder` is the export's, whose top-level files a trial may have left alone.
+        """
+        folder = self.path if self.manifest.trial else folder
         return [
             f"Wrote {file.rows} rows to {folder}/{name}"
             for name, file in self.manifest.files.items()

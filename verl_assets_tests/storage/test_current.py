@@ -42,6 +42,13 @@ def test_a_trial_has_its_own_version_and_leaves_the_full_export_alone(project):
     assert "(unchanged)" in project.run("build", "mine")
 
 
+def test_a_trial_names_its_own_copy_of_the_source(project):
+    project.build(sums(3), reward=QUICK, keep_source=True)
+    output = project.run("build", "mine", "--limit", 1)
+    (trial,) = kept(project) - {project.manifest()["version"]}
+    assert f"rows to {project.export()}/versions/{trial}/train.jsonl" in output
+
+
 def test_a_mix_never_inherits_a_limit(project):
     built(project, 20, "--limit", 5)
     assert len(project.rows()) == 5
