@@ -12,6 +12,7 @@ from verl_assets.recipe.fields import name_of
 from verl_assets.settings import Settings, absolute
 from verl_assets.stages.prune import prune_work
 from verl_assets.storage.store import open_store
+from verl_assets.trainer.local_export import LAUNCH_FOLDER
 
 
 def prune_exports(
@@ -26,7 +27,8 @@ def prune_exports(
     if folder and len(names) != 1:
         raise RecipeError("--local_save_dir names one export's folder, so give one NAME.")
     places = str(settings.work), settings.out
-    known = {i.name for place in places for i in open_store(place).items("") if i.is_folder}
+    items = [item for place in places for item in open_store(place).items("")]
+    known = {item.name for item in items if item.is_folder} - {LAUNCH_FOLDER}
     stores = {name: open_store(settings.export_folder(name)) for name in known}
     pruned = list(map(name_of, names)) or sorted(known)
     if folder:

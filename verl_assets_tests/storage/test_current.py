@@ -70,6 +70,11 @@ def test_prune_keeps_what_a_kept_mix_names(project):
     assert kept(project) == {first, last}
 
 
+def test_prune_does_not_take_the_launch_folder_for_an_export(project):
+    project.write(".verl-assets/.launch/reward.py", "")
+    assert ".launch" not in project.run("prune", "--dry-run")
+
+
 @pytest.mark.parametrize(("answer", "status", "left"), [("", 2, 2), ("n\n", 2, 2), ("y\n", 0, 1)])
 def test_prune_shows_what_it_would_remove_and_asks(project, answer, status, left):
     old, _ = built(project, 1), built(project, 2)
