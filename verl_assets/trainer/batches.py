@@ -70,7 +70,7 @@ def sft_batch(rows: int, ranks: int, given: int = 0) -> int:
     if rows < ranks:
         raise BatchSizeError(
             f"The {rows:,} training rows cannot give each of {ranks} GPUs a row. "
-            f"Use at most {rows} GPU{'s' * (rows > 1)}: pass --gpus {rows}."
+            f"Use at most {rows} GPU{'s' * (rows > 1)} in all: lower --gpus or --nodes."
         )
     if given and not ranks <= given <= rows:
         raise BatchSizeError(

@@ -88,3 +88,8 @@ def test_every_rank_of_sft_gets_a_row(rows, gpus, nodes):
     else:
         batch = sft_batch(rows, ranks)
         assert batch % ranks == 0 < batch // ranks <= rows // ranks
+
+
+def test_too_few_rows_for_several_nodes_names_both_options():
+    with pytest.raises(BatchSizeError, match="at most 12 GPUs in all: lower --gpus or --nodes"):
+        sft_batch(12, 16)
