@@ -16,13 +16,7 @@ from verl_assets.trainer.overrides import OVERRIDE
 
 def exports_and_overrides(words: Sequence[str]) -> tuple[list[str], list[str]]:
     """Sort the words of a command line. A folder's name may look like a setting."""
-    overrides = [
-        word
-        for word in words
-        if (found := OVERRIDE.fullmatch(word))
-        and (found[3] is not None or found[1] == "~")
-        and not os.path.exists(word)
-    ]
+    overrides = [word for word in words if OVERRIDE.fullmatch(word) and not os.path.exists(word)]
     if not (exports := [word for word in words if word not in overrides]):
         raise RecipeError("Name an export: its folder, or its recipe.")
     return exports, overrides

@@ -11,7 +11,8 @@ import yaml
 from verl_assets.errors import RecipeError
 from verl_assets.manifest.model import Need
 
-OVERRIDE = re.compile(r"(?s)(~|\+{0,2})(\w[\w.@/-]*)(?:=(.*))?")
+OVERRIDE = re.compile(r"(?s)(~|\+{0,2}(?=.*=))(\w[\w.@/-]*)(?:=(.*))?")
+"""A sign, a key and a value. Only `~`, which removes a key, needs no value."""
 _NOT_TEXT = re.compile(r"(?i)true|false|null|[+-]?(inf|nan|[\d_.]+(e[+-]?\d+)?)")
 
 
@@ -26,8 +27,7 @@ class Override:
 
     @classmethod
     def parse(cls, typed: str) -> Self:
-        found = OVERRIDE.fullmatch(typed)
-        if not found or (found[3] is None and found[1] != "~"):
+        if not (found := OVERRIDE.fullmatch(typed)):
             raise RecipeError(f"'{typed}' is not a setting. Write it as KEY=VALUE.")
         return cls(*found.groups())
 
