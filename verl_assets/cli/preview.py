@@ -13,7 +13,7 @@ _MAX_LISTED = 10
 def show_preview(build: Build, rows: int, source: str | None = None) -> None:
     result = preview(build, rows, source)
     split, entries = result.split, result.set_aside
-    for row in (row for table in result.tables for row in table.to_pylist()):
+    for row in result.table.to_pylist() if result.table else ():
         say(f"{split} row {row['extra_info']['index']}", bold=True)
         pieces = [(piece.title, piece.text) for piece in pieces_of(row)]
         sizes = [f"{len(image['bytes']):,} bytes" for image in row.get("images") or ()]

@@ -40,7 +40,7 @@ class Preview:
     split: str
     audit_counts: AuditCounts | None
     notes: list[str]
-    tables: list[pa.Table] = field(default_factory=list)
+    table: pa.Table | None = None
     set_aside: list[Entry] = field(default_factory=list)
     """On the way to those rows."""
     findings: list[Finding] = field(default_factory=list)
@@ -48,11 +48,10 @@ class Preview:
 
     @property
     def size(self) -> int:
-        return sum(map(len, self.tables))
+        return len(self.table or ())
 
     def require_rows(self) -> pa.Table:
-        if self.tables:
-            table = pa.concat_tables(self.tables)
+        if table := self.table:
             return table.select([n for n in table.column_names if n not in self.left_out])
         if not self.set_aside:
             raise DataError(f"The split `{self.split}` has no rows. Its source may be empty.")
@@ -111,7 +110,7 @@ def _first_rows(rows: Dataset, build: Build, size: int) -> Preview:
                 last = head["extra_info"][-1]["index"].as_py()
                 result.set_aside = [entry for entry in result.set_aside if entry["row"] <= last]
                 break
-    result.tables = [without_working_columns(head)[0]] if head else []
+    result.table = without_working_columns(head)[0] if head else None
     audit.add_to(findings, result.split)
     flag_guessable(findings)
     result.findings = errors_first([findings])
