@@ -11,7 +11,7 @@ import msgspec
 
 from verl_assets.errors import RecipeError
 from verl_assets.manifest import keys
-from verl_assets.manifest.model import Manifest, Need
+from verl_assets.manifest.model import Manifest, Need, version_folder
 from verl_assets.manifest.published import PublishedVersion
 from verl_assets.records.values import parsed
 from verl_assets.rehearsal.diagnosis import Diagnosis, ScriptedRow
@@ -168,9 +168,8 @@ class _Casting:
 def _part_scoring(mix: Manifest, origin: dict[str, Any], data_source: str) -> Scoring:
     """A mix's parts were published beside it, and their manifests say how they are scored."""
     root = mix.path.rsplit("/", 3)[0]
-    if (
-        part := PublishedVersion.find(f"{root}/{origin['recipe']}/versions/{origin['version']}")
-    ) is None:
+    folder = f"{root}/{origin['recipe']}/{version_folder(origin['version'])}"
+    if (part := PublishedVersion.find(folder)) is None:
         return Scoring.guessed(data_source)
     scoring = Scoring.of(part.manifest)
     scoring = replace(scoring, wants_thinking=scoring.wants_thinking or wants_thinking(mix))

@@ -11,8 +11,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from verl_assets.errors import DataError
+from verl_assets.formats.dialogue import DIALOGUE
 from verl_assets.records.arrow_files import parquet_tables
 from verl_assets.records.table import single
+from verl_assets.schema.types import MEDIA_TAGS
 from verl_assets.trainer.lengths import Vision, media_tokens, text_bounds
 from verl_assets.trainer.local_export import LocalExport
 
@@ -92,9 +94,9 @@ def _tables(file: Path) -> Iterator[pa.Table]:
 def _first_of_each_kind(table: pa.Table, seen: set[tuple[str, Any]]) -> Iterator[int]:
     """A kind is a data source, an agent loop, a choice of tools, or having a medium or tools."""
     columns = {name: single(table[name]) for name in _KINDS if name in table.column_names}
-    for name in {"images", "videos", "audios"} & set(table.column_names):
+    for name in MEDIA_TAGS.keys() & set(table.column_names):
         columns[name] = pc.greater(pc.list_value_length(single(table[name])), 0)
-    for name in {"tools", "dialogue"} & set(table.column_names):
+    for name in {"tools", DIALOGUE} & set(table.column_names):
         columns[name] = single(table[name]).is_valid()
     info = single(table["extra_info"]) if "extra_info" in table.column_names else None
     if info is not None and "tool_selection" in info.type.names:

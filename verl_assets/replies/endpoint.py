@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from verl_assets.digests import digest
 from verl_assets.errors import DataError, OutageError, RecipeError, missing_extra
-from verl_assets.masking import redact
+from verl_assets.masking import MASK, redact
 from verl_assets.recipe.replies import ModelReplies
 from verl_assets.records.values import to_json
 from verl_assets.replies.files import Reply
@@ -179,7 +179,7 @@ class Endpoint:
         raise self._failure("its answer is not a chat completion.", DataError)
 
     def _without_key(self, text: str) -> str:
-        return redact(text.replace(self._key, "***") if len(self._key) > 3 else text)
+        return redact(text.replace(self._key, MASK) if len(self._key) > 3 else text)
 
     def _failure(self, cause: str, kind: type[DataError]) -> DataError:
         return kind(

@@ -14,6 +14,7 @@ from verl_assets.manifest import keys
 from verl_assets.manifest.model import Manifest
 from verl_assets.manifest.paths import require_usable
 from verl_assets.masking import redact
+from verl_assets.schema.types import MEDIA_TAGS
 from verl_assets.settings import Settings, absolute
 from verl_assets.trainer import releases, rl_plan
 from verl_assets.trainer.batches import BatchSizeError, sft_batch
@@ -199,7 +200,7 @@ def _add_model(plan: LaunchPlan, key: str, name: str) -> Policy:
 def _add_media(launch: Launch) -> None:
     plan, policy = launch.plan, launch.policy
     columns = {name for export in launch.exports for name in export.schema.names}
-    media = sorted(columns & {"images", "videos", "audios"})
+    media = sorted(columns & MEDIA_TAGS.keys())
     if media and policy.is_text_only:
         lack = f"The rows have {' and '.join(media)}, and this model takes only text."
         plan.refuse("needs_processor", f"{lack} Give --model one that takes them.")
