@@ -88,10 +88,10 @@ def show(
     work: Folder = None,
 ) -> list[dict[str, Any]]:
     """What `verl-assets show --json` prints of each row, such as `"test:454"`. Raises UserError."""
-    from verl_assets.execution.story import stories
+    from verl_assets.execution.story import plain_stories
 
     settings = Settings().at(out=out, recipes=recipes, work=work)
-    return stories(_load(recipe, None, source, settings), rows, source)
+    return plain_stories(_load(recipe, None, source, settings), rows, source)
 
 
 def label(

@@ -53,12 +53,13 @@ class Story(msgspec.Struct):
     notes: list[str] = []
 
 
-def stories(build: Build, rows: Iterable[str], source: Any = None) -> list[dict[str, Any]]:
+def plain_stories(build: Build, rows: Iterable[str], source: Any = None) -> list[dict[str, Any]]:
     """Return each row's story as plain values."""
-    return [json.loads(to_json(story)) for story in told(build, rows, source)]
+    return [json.loads(to_json(story)) for story in stories(build, rows, source)]
 
 
-def told(build: Build, rows: Iterable[str], source: Any = None) -> list[Story]:
+def stories(build: Build, rows: Iterable[str], source: Any = None) -> list[Story]:
+    """Return the story of each row, which is named as in `test:454`."""
     names = list(map(RowName.parse, rows))
     if build.recipe.mix:
         export = PublishedVersion.named(build.destinations[0], build.settings)

@@ -83,7 +83,7 @@ def rehearse(
     if not plan.settings:  # the exports cannot go into one job
         return Rehearsal(diagnosis.findings)
     with tempfile.TemporaryDirectory(prefix="verl-assets-") as folder:
-        order = _order(launch, request, diagnosis)
+        order = _worker_request(launch, request, diagnosis)
         seen = trainer.observe({**order, "dump": absolute(request.dump or folder)}, Path(folder))
     if seen["step"] == "model":
         raise CouldNotRunError(f"verl cannot load {request.model}: {seen.get('error')}")
@@ -100,7 +100,9 @@ def rehearse(
     )
 
 
-def _order(launch: Launch, request: RehearsalRequest, diagnosis: Diagnosis) -> dict[str, Any]:
+def _worker_request(
+    launch: Launch, request: RehearsalRequest, diagnosis: Diagnosis
+) -> dict[str, Any]:
     """Return what the worker is to do: the command's arguments, and each sampled row's script."""
     plan = launch.plan
     files = {
@@ -113,10 +115,10 @@ def _order(launch: Launch, request: RehearsalRequest, diagnosis: Diagnosis) -> d
         kept = {k: v for k, v in plan.settings.items() if not k.lstrip("+").startswith("reward.")}
         plan = replace(plan, settings=kept)
     asks_served_judge = plan.value(keys.REWARD_MODEL) and plan.value(keys.REWARD_PATH)
-    casting = _Casting(launch, has_reward and not asks_served_judge)
+    writer = _ScriptWriter(launch, has_reward and not asks_served_judge)
     for side in _SIDES:
-        diagnosis.cases[side] = casting.cases(sample(files[side]))
-    slowest = max((scoring.scorer.timeout for scoring in casting.scorings.values()), default=0)
+        diagnosis.cases[side] = writer.cases(sample(files[side]))
+    slowest = max((scoring.scorer.timeout for scoring in writer.scorings.values()), default=0)
     return {
         "kind": launch.kind,
         "model": plan.value(keys.SFT_MODEL),
@@ -128,7 +130,7 @@ def _order(launch: Launch, request: RehearsalRequest, diagnosis: Diagnosis) -> d
 
 
 @dataclass
-class _Casting:
+class _ScriptWriter:
     """Gives each sampled row its script."""
 
     launch: Launch

@@ -38,14 +38,14 @@ def show(
     """Tell a row's story: its source, prompt, audit and replies, and where it went."""
     from verl_assets.cli.show import show_story
     from verl_assets.cli.terminal import say
-    from verl_assets.execution.story import stories, told
+    from verl_assets.execution.story import plain_stories, stories
     from verl_assets.stages.build import Build
 
     build = Build.load(recipe, settings_for(out))
     if as_json:
-        say(json.dumps(stories(build, rows, source)))
+        say(json.dumps(plain_stories(build, rows, source)))
     else:
-        for story in told(build, rows, source):
+        for story in stories(build, rows, source):
             show_story(story)
             say()
 
