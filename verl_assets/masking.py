@@ -63,7 +63,7 @@ def redact(text: str, code: str = "") -> str:
 
 
 def redact_values(value: Any, name: str = "") -> Any:
-    """The same for each text in nested settings, and for all that stands under a secret's name."""
+    """Mask the secrets in nested settings, and all that stands under a secret's name."""
     if isinstance(value, dict):
         return {key: redact_values(item, str(key)) for key, item in value.items()}
     if isinstance(value, list):

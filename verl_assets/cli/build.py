@@ -23,7 +23,7 @@ def build_recipes(
     resample: bool,
     **how: Any,
 ) -> None:
-    """One that fails stops only those that read it."""
+    """Build each recipe after those that it reads. One that fails stops only its readers."""
     if len(recipes) > 1 and (how["folder"] or how["also"]):
         raise RecipeError("--local_save_dir and --hdfs_dir name one export's folder. Use --out.")
     loaded = [replace(Build.load(recipe, settings), **how) for recipe in recipes]

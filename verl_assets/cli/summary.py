@@ -16,7 +16,7 @@ _MAX_FINDINGS = 20
 
 
 def summarise(built: Built, *, in_full: bool = True) -> None:
-    """Only the counts and notes, for a recipe that was built because another reads it."""
+    """Print what a build made. Without `in_full`, as for a mix's part, only counts and notes."""
     build, first = built.build, built.exports[0]
     manifest = first.manifest
     unchanged = " (unchanged)" if built.is_unchanged else ""

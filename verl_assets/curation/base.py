@@ -31,7 +31,7 @@ class Judged:
 
 class Filter:
     reasons: ClassVar[tuple[str, ...]]
-    """For which it removes a row on purpose. Any other counts as a fault."""
+    """The reasons for which it removes a row on purpose. Any other counts as a fault."""
     needs_all_rows: ClassVar[bool] = False
 
     @classmethod
@@ -45,7 +45,7 @@ class Filter:
 
     @classmethod
     def prepare(cls, rows: "Dataset", build: "Build", engine: "Engine") -> Self:
-        """Once for a build. The result is sent to the workers."""
+        """Make the filter, once for a build. The result is sent to the workers."""
         raise NotImplementedError
 
     def cache_key(self, part: "Part", start: int) -> str | None:

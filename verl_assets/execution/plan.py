@@ -17,7 +17,7 @@ def all_stages(recipe: Recipe) -> list[type[Stage]]:
 
 
 def schema_of(stage: type[Stage], recipe: Recipe) -> Schema:
-    """That of `raw` has the fields that the later stages read."""
+    """Return a stage's schema. For `raw`, it has the fields that the later stages read."""
     if issubclass(stage, Raw):
         return stage.schema(recipe, chain.source_fields(recipe))
     return stage.schema(recipe)

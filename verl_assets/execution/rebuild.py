@@ -29,7 +29,7 @@ _CODE_KEYS = ("transform", "function", "reward", "toolbox", "labels")
 
 
 def rebuild(reference: str, settings: Settings, out: str | None = None) -> PublishedVersion:
-    """The version under the root `out`, or mended where it is. No full export is replaced."""
+    """Publish the version under the root `out`, or mend it in place. No full export is replaced."""
     old = PublishedVersion.named(reference, settings)
     made, home = old.manifest, old.path.partition(f"/{VERSIONS}/{old.version}")[0]
     with tempfile.TemporaryDirectory(prefix="verl-assets-") as scratch:

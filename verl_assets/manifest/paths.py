@@ -32,7 +32,7 @@ def require_usable(folder: str) -> None:
 
 
 def located(manifest: Manifest, folder: str) -> Manifest:
-    """For the copy of a version that is in `folder`, wherever its settings pointed before."""
+    """Return the manifest with its settings pointing at the version's copy in `folder`."""
     settings, code = dict(manifest.verl), shipped_code(manifest)
     for key in settings.keys() & _DATA_KEYS:
         paths = [f"{_for_data(folder, manifest.kind)}/{name}" for name in names(settings, key)]
@@ -46,7 +46,7 @@ def located(manifest: Manifest, folder: str) -> Manifest:
 
 
 def names(settings: Mapping[str, Any], key: str) -> list[str]:
-    """Of the files that a setting lists."""
+    """Return the names, without their folder, of the files that a setting lists."""
     paths = settings.get(key) or []
     return [str(p).rpartition("/")[2] for p in (paths if isinstance(paths, list) else [paths])]
 

@@ -45,7 +45,7 @@ class PublishedVersion:
 
     @classmethod
     def named(cls, reference: str, settings: Settings) -> Self:
-        """By the folder of an export or of a version, a recipe's name or file, or a version."""
+        """Find it by a folder, a recipe's name or file, or a version's name. Raises UserError."""
         folders = [reference]
         if is_file_reference(reference) or (
             NAME.fullmatch(reference) and not Path(reference, MANIFEST).exists()

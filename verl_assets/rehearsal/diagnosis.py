@@ -59,7 +59,7 @@ class Diagnosis:
         return sorted(found, key=lambda finding: not finding.is_error)
 
     def review_launch(self, launch: Launch) -> None:
-        """Report all that `launch` would refuse, or warn of."""
+        """Report what `launch` would refuse, the keys that verl ignores, and an unusable trl."""
         plan, self._unmet = launch.plan, launch.plan.unmet
         for code, message in plan.obstacles:
             fault, _, rest = message.removesuffix(".").partition(". ")

@@ -14,7 +14,7 @@ _PLACES = {
 
 
 def cause_of(place: Place, scorer: Scorer, formats: tuple[str, ...]) -> tuple[str, str]:
-    """And its fix. `formats` are those that the reward is known to read."""
+    """Return the cause and its fix. `formats` are those that the reward is known to read."""
     marker, where, reader = _PLACES[place]
     if any(marker in form for form in formats):
         cause = (

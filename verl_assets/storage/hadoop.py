@@ -13,7 +13,7 @@ _BITS = {"r": 4, "w": 2, "x": 1}
 
 
 def site_settings() -> dict[str, str]:
-    """From the folder in which the client looks."""
+    """Read core-site.xml and hdfs-site.xml, from the folder in which the client looks."""
     home = os.environ.get("HADOOP_HOME")
     folder = os.environ.get("HADOOP_CONF_DIR") or (home and f"{home}/etc/hadoop")
     settings = {}

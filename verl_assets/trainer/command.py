@@ -9,7 +9,7 @@ from typing import Any
 
 
 class Command(dict[str, Any]):
-    """It is the dict that `launch --json` prints, and `str` gives the text to paste."""
+    """The dict that `launch --json` prints. `str` gives the text to paste."""
 
     def __init__(
         self,

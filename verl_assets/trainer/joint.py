@@ -34,7 +34,10 @@ def reasons_for_mix(exports: Sequence[LocalExport]) -> Iterator[tuple[str, str]]
 
 
 def _loop(export: LocalExport) -> object:
-    """A file without `agent_name` beside one with it gets the loop None."""
+    """Return what is equal for exports whose rows choose their agent loop in the same way.
+
+    In verl, a file without `agent_name` beside one with it gets the loop None.
+    """
     return "agent_name" in export.schema.names or export.settings.get(keys.AGENT_LOOP, "")
 
 

@@ -71,7 +71,10 @@ def conversation_column(names: list[str]) -> str:
 
 
 def text_bounds(table: pa.Table, tools: str = "") -> np.ndarray:
-    """No token is shorter than a byte. `tools` is the JSON of the schemas that every row gets."""
+    """Return the most tokens that each row's text can take, since none is shorter than a byte.
+
+    `tools` is the JSON of the schemas that every row gets.
+    """
     name = conversation_column(table.column_names)
     sizes = np.full(len(table), _TEMPLATE_TOKENS + _tools_bound(len(tools.encode())))
     if pa.types.is_list(table[name].type):

@@ -45,7 +45,7 @@ class Override:
 
 
 def overrides(settings: dict[str, Any]) -> list[str]:
-    """Quoted for Hydra, and then for the shell."""
+    """Return each setting as KEY=VALUE, quoted for Hydra and then for the shell."""
     return [shlex.quote(override) for override in hydra_overrides(settings)]
 
 

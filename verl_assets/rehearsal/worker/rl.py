@@ -210,7 +210,7 @@ def _scripted(
 
 
 def _text_tokens(dataset: Any, cases: list[dict[str, Any]], tokenizer: Any) -> dict[int, int]:
-    """Less any images, whose tokens are counted in the rollouts."""
+    """Count each prompt's tokens, less any images, which are counted in the rollouts."""
     positions = [case["position"] for case in cases]
     options = {"tools": dataset.tool_schemas, **dataset.apply_chat_template_kwargs}
     prompts = dataset.dataframe.select_columns(dataset.prompt_key)[positions][dataset.prompt_key]

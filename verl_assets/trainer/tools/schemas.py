@@ -17,7 +17,7 @@ _FROM_THE_ROW = "create_kwargs"
 
 
 def schema_of(tree: ast.Module, name: str, file: str) -> dict[str, Any]:
-    """In the part of OpenAI's format that verl keeps."""
+    """Return the schema of the function `name`, in the part of OpenAI's format that verl keeps."""
     from docstring_parser import parse
 
     kinds = ast.FunctionDef | ast.AsyncFunctionDef
