@@ -1,1 +1,1 @@
-"""Removing rows on purpose. A module that defines `FILTER` is found by being in this folder."""
+"""Removing rows on purpose. `filters.py` lists the filters, in the order in which they run."""

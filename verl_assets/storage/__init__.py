@@ -1,1 +1,1 @@
-"""Intermediate stages on disk, and publishing to a folder, HDFS or S3."""
+"""Folders on a local disk, HDFS or S3, with their locks, and the work folder."""
