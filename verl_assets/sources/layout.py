@@ -125,6 +125,12 @@ def by_name(data: list[str], place: str, below: str = "", asked: Collection[str]
     return dict(sorted(layout.items(), key=lambda item: (item[0] != "train", item[0])))
 
 
+def split_in_name(name: str) -> str:
+    """The one split that a file's name speaks of, or else `train`."""
+    found = _split_words(_stem(name))
+    return found.pop() if len(found) == 1 else "train"
+
+
 def merged_folders(layout: Layout) -> list[str]:
     """The top-level folders that each bring files named for one split, as configs do."""
     for files in layout.values():

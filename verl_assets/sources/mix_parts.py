@@ -25,6 +25,7 @@ from verl_assets.scorers import routed_scorer
 from verl_assets.settings import Settings
 from verl_assets.sources.downloads import Downloads
 from verl_assets.sources.exports import current_export, pinned_files
+from verl_assets.sources.layout import split_in_name
 from verl_assets.sources.origin import Origin, origin_of
 from verl_assets.sources.snapshot import MixedPart, Snapshot, SourceFile
 from verl_assets.storage.store import open_store
@@ -107,9 +108,13 @@ class Parts:
         return [recipe for inner in self._inner(manifest) for recipe in self._recipes(inner)]
 
     def _foreign(self, part: MixPart) -> tuple[Splits, MixedPart]:
+        pinned = self._origin(part).snapshot().splits
+        # As a source a lone file is always `train`, and a part has no `splits` to say otherwise.
+        if list(pinned) == ["train"] and len(lone := pinned["train"]) == 1:
+            pinned = {split_in_name(lone[0].name): lone}
         splits = {
             split: [msgspec.structs.replace(f, name=f"{part.name}/{f.name}") for f in files]
-            for split, files in self._origin(part).snapshot().splits.items()
+            for split, files in pinned.items()
         }
         schema, sources = self._schema(part, splits), Counter[str]()
         files = [file for files in splits.values() for file in files]

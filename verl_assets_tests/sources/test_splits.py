@@ -143,6 +143,15 @@ def test_a_url_is_a_source_and_its_secrets_go_nowhere(project):
     assert not [file for file in written if file.is_file() and b"hunter2" in file.read_bytes()]
 
 
+def test_a_file_in_a_mix_is_held_out_if_its_name_says_so(project):
+    project.build(sums(5), name="made", source={"test_size": 2})
+    parts = "[../data/made/test.parquet, ../data/made/train.parquet]"
+    project.write("recipes/mine.yaml", f"mix: {{parts: {parts}}}")
+    project.run("build", "mine")
+    for split in ("train", "test"):
+        assert project.prompts(split=split) == project.prompts("made", split)
+
+
 def test_keep_source_publishes_the_very_bytes(project):
     source, name = FIXTURES / "null_kwargs.jsonl", "nemotron_instruction_following"
     output = project.run("build", name, "--source", source)
