@@ -29,5 +29,5 @@ def origin_of(source: Source, downloads: Downloads, *, overridden: bool = False)
     if path.lower().startswith(("http://", "https://")):
         from verl_assets.sources.web import Web
 
-        return Web(path, downloads, source.format)
+        return Web(source, path, downloads, lenient=overridden)
     return Files(source, path, downloads, lenient=overridden)

@@ -21,6 +21,8 @@ from msgspec.structs import replace
 from verl_assets.digests import digest
 from verl_assets.errors import DataError, OutageError
 from verl_assets.masking import redact
+from verl_assets.recipe.source import Source
+from verl_assets.sources import layout
 from verl_assets.sources.downloads import Downloads
 from verl_assets.sources.readers import format_of, is_data_file, require_data_file
 from verl_assets.sources.snapshot import Snapshot
@@ -51,9 +53,10 @@ logging.getLogger("httpx2").addFilter(_without_secrets)  # it logs each URL, wit
 
 @dataclass(frozen=True)
 class Web:
+    source: Source
     url: str
     downloads: Downloads
-    stated_format: str | None = None
+    lenient: bool = False
 
     def state(self) -> str | None:
         # Last-Modified counts whole seconds, so it can miss a change. An ETag cannot.
@@ -62,6 +65,7 @@ class Web:
         return digest(self.url, tag) if tag else None
 
     def snapshot(self) -> Snapshot:
+        splits = layout.chosen({"train": [self.url]}, self.source, self.lenient)
         with self._get() as response:
             name = self._name(response)
             file = self.downloads.keep(name, self._body(response))
@@ -80,7 +84,7 @@ class Web:
         notes = []
         if not (has_end or _is_encoded(response) or is_packed):
             notes = [f"The server gave no length for {name}, so a truncated copy may go unnoticed."]
-        return Snapshot({"train": [file]}, {"path": redact(self.url)}, notes)
+        return Snapshot({split: [file] for split in splits}, {"path": redact(self.url)}, notes)
 
     @contextmanager
     def _get(self) -> Iterator[httpx2.Response]:
@@ -124,9 +128,9 @@ class Web:
             headers[header] = response.headers.get(header, "")
         offered = PurePosixPath(headers.get_filename() or "").name
         typed = name + _SUFFIXES.get(headers.get_content_type(), "")
-        if not self.stated_format:
+        if not self.source.format:
             name = next(filter(is_data_file, (name, offered, typed)), name)
-        require_data_file(name, self.stated_format)
+        require_data_file(name, self.source.format)
         return name
 
     def _body(self, response: httpx2.Response) -> Iterator[bytes]:

@@ -143,6 +143,14 @@ def test_a_url_is_a_source_and_its_secrets_go_nowhere(project):
     assert not [file for file in written if file.is_file() and b"hunter2" in file.read_bytes()]
 
 
+def test_splits_rename_the_file_at_a_url(project):
+    project.write("site/rows.jsonl", sums(3))
+    handler = functools.partial(SimpleHTTPRequestHandler, directory=project.root / "site")
+    with serving(handler) as url:
+        project.build(f"{url}/rows.jsonl", source={"splits": {"test": "train"}})
+    assert list(project.manifest()["splits"]) == ["test"]
+
+
 def test_a_file_in_a_mix_is_held_out_if_its_name_says_so(project):
     project.build(sums(5), name="made", source={"test_size": 2})
     parts = "[../data/made/test.parquet, ../data/made/train.parquet]"
