@@ -108,6 +108,13 @@ def test_a_rubric_goes_to_the_judge(project, rubric):
     assert "Names the city." in str(project.truths()[0])
 
 
+@pytest.mark.parametrize("key", ["points", "weight"])
+def test_a_fault_stays_negative_where_other_criteria_have_no_points(project, key):
+    rubric = [{"criterion": "Names the city."}, {"criterion": "Is rude.", key: -2}]
+    built(project, [{"prompt": city(n), "rubric": rubric} for n in range(3)])
+    assert [each["points"] for each in json.loads(project.truths()[0])["rubric"]] == [1, -2]
+
+
 @pytest.mark.parametrize(
     ("answers", "flags"),
     [(["AC", "B"], ()), ([["A", "C"], ["B"]], ()), ([[0, 2], [1]], ("--first-choice", 0))],

@@ -47,7 +47,9 @@ def _criteria(field: Field) -> str | None:
     text = field.shared_key(_CRITERIA)
     if text is None:
         return None
-    points = field.shared_key(_POINTS)
+    # Some rubrics give points only where they differ from 1, as a fault's do.
+    keys = {key for items in field.filled if shapes.is_list_of(items) for i in items for key in i}
+    points = field.shared_key(_POINTS) or next((key for key in _POINTS if key in keys), None)
     entries = {"criterion": f"item.{text}", **({"points": f"item.{points}"} if points else {})}
     return json_list(field, as_json(**entries))
 
