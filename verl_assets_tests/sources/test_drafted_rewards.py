@@ -115,6 +115,15 @@ def test_a_fault_stays_negative_where_other_criteria_have_no_points(project, key
     assert [each["points"] for each in json.loads(project.truths()[0])["rubric"]] == [1, -2]
 
 
+def test_groups_of_tests_with_one_name_all_count(project):
+    def record(n):
+        hidden, shown = ({"tests": [{"input": f"{x}", "output": f"{x + n}"}]} for x in (5, 0))
+        return {"question": f"Add {n} to a number.", "hidden": hidden, "shown": shown}
+
+    built(project, list(map(record, range(3))))
+    assert json.loads(project.truths()[1])["inputs"] == ["5", "0"]
+
+
 @pytest.mark.parametrize(
     ("answers", "flags"),
     [(["AC", "B"], ()), ([["A", "C"], ["B"]], ()), ([[0, 2], [1]], ("--first-choice", 0))],

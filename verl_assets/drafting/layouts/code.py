@@ -9,7 +9,7 @@ from typing import Any
 
 from verl_assets.drafting import names, shapes
 from verl_assets.drafting.draft import Draft, UnsureError, Wanted, listed
-from verl_assets.drafting.fields import Field, Fields, text_of
+from verl_assets.drafting.fields import Field, Fields, key_of, text_of
 from verl_assets.drafting.grading import ending
 from verl_assets.drafting.question import QuestionFields, find_question, repeats
 from verl_assets.errors import RowError
@@ -130,7 +130,8 @@ def _cases(candidates: list[Field], fields: Fields, question: QuestionFields) ->
             "Write a recipe whose `transform` gives {inputs, outputs, fn_name} for the scorer "
             "`code`.",
         )
-    entries = {group.key: group for group in groups} | ({"fn_name": name} if name else {})
+    # By the whole name, since `public.tests` and `hidden.tests` have one key.
+    entries = {key_of(group.name): group for group in groups} | ({"fn_name": name} if name else {})
     answer = {key: f"{{{{ {field.stored} | default('') }}}}" for key, field in entries.items()}
     return Tests("code", answer, list(entries.values()), _how_called(fields, name))
 
