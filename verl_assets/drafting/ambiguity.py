@@ -124,7 +124,7 @@ def keep_right_rows(draft: Draft, fields: Fields, answer: Field, wanted: Wanted)
     if verdict := unused.named(*names.VERDICTS, test=shapes.is_verdict):
         share = sum("false" not in text_of(v).lower() for v in verdict.values) / fields.size
         condition = f"'false' not in {verdict.stored} | default('') | string | lower"
-        draft.keep(condition, share, f"are marked false in {verdict.name}", always=True)
+        draft.filter(condition, share, f"are marked false in {verdict.name}")
         draft.used.append(verdict)
     is_attempt = answer.key not in names.ANSWERS or answer.holds(shapes.is_prose)
     rated = unused.all_named(names.RATINGS, lambda v: shapes.is_number(v) or shapes.is_verdict(v))

@@ -124,6 +124,14 @@ def test_groups_of_tests_with_one_name_all_count(project):
     assert json.loads(project.truths()[1])["inputs"] == ["5", "0"]
 
 
+def test_a_wrong_attempt_is_filtered_out_though_the_sample_had_none(project):
+    rows = [{"prompt": city(n), "response": PROSE, "is_correct": n < 3} for n in range(4)]
+    project.run("new", "mine", "--from", project.write("rows.jsonl", rows[:3]))
+    project.write("rows.jsonl", rows)
+    project.run("build", "mine")
+    assert project.indexes() == [0, 1, 2]
+
+
 @pytest.mark.parametrize(
     ("answers", "flags"),
     [(["AC", "B"], ()), ([["A", "C"], ["B"]], ()), ([[0, 2], [1]], ("--first-choice", 0))],
