@@ -187,7 +187,7 @@ def _inspect(
         audit = FileAudit(function, check.declared, options.reply, options.opens_thinking())
         audit = audit if audit.can_run(findings, result.rows) else None
     sample: list[Candidate] = []
-    has_index = "extra_info" in readable and _has_index(path, schema)
+    has_index = _has_index(path, schema)
     check_table = functools.partial(_check_table, check, audit, readable, has_index)
     for checked in engine.map(check_table, _with_first_rows(parquet_tables(path))):
         findings.extend(checked.findings)
@@ -202,7 +202,7 @@ def _inspect(
 
 def _has_index(path: Path, schema: pa.Schema) -> bool:
     """Whether `extra_info.index` can name its rows. Some scripts give every row the same one."""
-    info = schema.field("extra_info").type
+    info = schema.field("extra_info").type if schema.names.count("extra_info") == 1 else pa.null()
     if "index" not in getattr(info, "names", ()) or not pa.types.is_integer(info["index"].type):
         return False
     with pq.ParquetFile(path) as file:
@@ -243,9 +243,9 @@ def _check_table(
     first_row, table = placed
     size, invalid = len(table), invalid_rows(table)
     rows = np.setdiff1d(np.arange(size), invalid)
+    numbers = indexes(table) if has_index else first_row + np.arange(size)
     table = table.select(columns)
     table = table.cast(pa.schema([(f.name, plain_type(f.type)) for f in table.schema]))
-    numbers = indexes(table) if has_index else first_row + np.arange(size)
     table = table.take(rows) if invalid and columns else table
     has_prompt = not {"prompt", "messages"}.isdisjoint(columns)
     (findings, used, sound), prints = check(table), fingerprints(table) if has_prompt else None

@@ -94,3 +94,14 @@ def test_only_a_named_reward_file_is_run(project):
     assert not ran.exists()
     findings = check(project, file, "--reward", project.export() / "reward.py", status=1)
     assert rows_by_code(findings) == {"reward_signature": []}
+
+
+def test_the_rows_of_pairs_are_named_by_their_index_too(project):
+    rows = [
+        {"prompt": f"Say {n}.", "chosen": "7", "rejected": f"{n}", "extra_info": {"index": n}}
+        for n in (6, 7, 8)
+    ]
+    pq.write_table(pa.Table.from_pylist(rows), "pairs.parquet")
+    [finding] = check(project, "pairs.parquet")
+    assert (finding["code"], finding["rows"]) == ("equal_pair", [7])
+    assert "no usable index" not in finding["message"]
