@@ -26,15 +26,21 @@ def current_export(name: str, settings: Settings) -> PublishedVersion:
     raise DataError(f"This recipe reads {name}, and {folder} has {held}. Build {name} first.")
 
 
+def pinned_file(export: PublishedVersion, name: str, file: str, downloads: Downloads) -> SourceFile:
+    """One file of the recipe `name`, checked against its manifest."""
+    store = open_store(export.path)
+    fetched = downloads.fetch(store, file, f"{name}/{file}")
+    if fetched.sha256 != export.manifest.files[file].sha256:
+        raise DataError(f"{store.url}/{file} is damaged. Build {name} again.")
+    return fetched
+
+
 def pinned_files(
     export: PublishedVersion, name: str, downloads: Downloads
 ) -> dict[str, list[SourceFile]]:
-    store, manifest = open_store(export.path), export.manifest
     splits: dict[str, list[SourceFile]] = {}
-    for file, listed in manifest.parquet_files().items():
-        fetched = downloads.fetch(store, file, f"{name}/{file}")
-        if fetched.sha256 != listed.sha256:
-            raise DataError(f"{store.url}/{file} is damaged. Build {name} again.")
+    for file, listed in export.manifest.parquet_files().items():
+        fetched = pinned_file(export, name, file, downloads)
         splits.setdefault(listed.split or "train", []).append(fetched)
     return splits
 

@@ -24,11 +24,10 @@ from verl_assets.schema.types import MEDIA_TAGS
 from verl_assets.scorers import routed_scorer
 from verl_assets.settings import Settings
 from verl_assets.sources.downloads import Downloads
-from verl_assets.sources.exports import current_export, pinned_files
+from verl_assets.sources.exports import current_export, pinned_file, pinned_files
 from verl_assets.sources.layout import split_in_name
 from verl_assets.sources.origin import Origin, origin_of
 from verl_assets.sources.snapshot import MixedPart, Snapshot, SourceFile
-from verl_assets.storage.store import open_store
 
 Splits = dict[str, list[SourceFile]]
 
@@ -80,19 +79,15 @@ class Parts:
                 )
             route = new_route(scorer=manifest.reward.scorer, is_json=not manifest.reward.text)
             return dict.fromkeys(manifest.data_sources, route)
-        paths = {file: self._fetched(name, export, file) for file in (REWARD, *manifest.side_files)}
+        paths = {
+            file: pinned_file(export, name, file, self.downloads).path
+            for file in (REWARD, *manifest.side_files)
+        }
         source, requires = Path(paths.pop(REWARD)).read_text(encoding="utf-8"), manifest.requires
         return {
             data_source: PinnedRoute(route, source, paths, requires)
             for data_source, route in routes_of(manifest, self._inner).items()
         }
-
-    def _fetched(self, name: str, export: PublishedVersion, file: str) -> str:
-        store = open_store(export.path)
-        fetched = self.downloads.fetch(store, file, f"{name}/{file}")
-        if fetched.sha256 != export.manifest.files[file].sha256:
-            raise DataError(f"{store.url}/{file} is damaged. Build {name} again.")
-        return fetched.path
 
     def _inner(self, mix: Manifest) -> list[Manifest]:
         """The parts of a mix that are still there."""
@@ -151,7 +146,7 @@ class Parts:
             schema = pq.read_schema(file.path)
         except (OSError, pa.ArrowException) as error:
             raise DataError(f"Cannot read {file.name} as parquet: {error}") from error
-        names = {*schema.names, *(f.name for field in schema for f in field.flatten())}
+        names = _column_names(schema)
         rl = ("data_source", "prompt", "reward_model.ground_truth")
         for name in ("messages",) if self.mix.kind == "sft" else rl:
             if name not in names:
@@ -162,8 +157,13 @@ class Parts:
         return schema
 
 
+def _column_names(schema: pa.Schema) -> set[str]:
+    """With the fields of structs, such as `reward_model.ground_truth`."""
+    return {*schema.names, *(inner.name for field in schema for inner in field.flatten())}
+
+
 def _keys(schema: pa.Schema) -> list[str]:
-    names = {*schema.names, *(inner.name for field in schema for inner in field.flatten())}
+    names = _column_names(schema)
     columns = {name: name for name in (*MEDIA_TAGS, "agent_name")}
     columns |= {key: f"extra_info.{key}_kwargs" for key in ("tools", "interaction")}
     return [key for key, column in columns.items() if column in names]
