@@ -14,7 +14,8 @@ from verl_assets.recipe.source import Source
 from verl_assets.templates.keys import Function, Section, Text
 
 Kind = Literal["rl", "sft", "preference"]
-_RESERVED_INFO = {"split", "index", "tools_kwargs", "need_tools_kwargs", "interaction_kwargs"}
+RESERVED_INFO = {"split", "index", "tools_kwargs", "need_tools_kwargs", "interaction_kwargs"}
+"""The entries of `extra_info` that the build sets itself."""
 _MIX_KEYS = {
     "mix",
     "description",
@@ -214,7 +215,7 @@ class Recipe(Section):
     @field_validator("extra_info")
     @classmethod
     def _not_reserved(cls, info: dict[str, Any]) -> dict[str, Any]:
-        if taken := sorted(_RESERVED_INFO & info.keys()):
+        if taken := sorted(RESERVED_INFO & info.keys()):
             raise ValueError(f"the build sets '{taken[0]}' itself: choose another name")
         return info
 

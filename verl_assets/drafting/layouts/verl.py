@@ -8,9 +8,9 @@ from verl_assets.drafting.fields import Field, Fields, text_of
 from verl_assets.drafting.grading import Grading, grading_of
 from verl_assets.drafting.layouts.code import is_paired_tests
 from verl_assets.drafting.question import QuestionFields, completed
+from verl_assets.recipe.model import RESERVED_INFO
 from verl_assets.scorers import routed_scorer
 
-_SET_BY_THE_BUILD = ("split", "index", "need_tools_kwargs", "tools_kwargs", "interaction_kwargs")
 _KEPT = {
     "ability": "ability",
     "agent_name": "agent_name",
@@ -78,7 +78,7 @@ def _keep_the_rest(draft: Draft, fields: Fields) -> None:
                 draft.keys[key] = field.placeholder if is_text else field.reference
                 draft.used.append(field)
     info = fields.at("extra_info")
-    entries = [f for f in (fields.children(info) if info else []) if f.key not in _SET_BY_THE_BUILD]
+    entries = [f for f in (fields.children(info) if info else []) if f.key not in RESERVED_INFO]
     kept = [field for field in entries if not field.has_gaps and field.holds(shapes.is_scalar)]
     if kept:
         draft.keys["extra_info"] = {field.path[-1]: field.placeholder for field in kept}
