@@ -72,16 +72,15 @@ class Findings:
             more = Finding(self.file, is_error, code, *words, count or len(rows), rows, example)
             self._merge(more)
 
-    def extend(self, other: "Findings", first_row: int = 0) -> None:
-        """Add those of a batch, whose rows start at `first_row` of this file."""
+    def extend(self, other: "Findings") -> None:
+        """Add those of a batch, whose rows already have their numbers in this file."""
         self.answers.update(other.answers)
         if len(self.answers) > 2 * _MAX_ANSWERS:
             kept = Counter(dict(self.answers.most_common(_MAX_ANSWERS)))
             kept[None] += self.answers.total() - kept.total()
             self.answers = kept
         for finding in other.found.values():
-            rows = [first_row + row for row in finding.rows]
-            self._merge(replace(finding, file=self.file, rows=rows))
+            self._merge(replace(finding, file=self.file, rows=list(finding.rows)))
 
     def renumber(self, rows: Any) -> None:
         """Replace each position by the number that `rows` has there."""

@@ -123,14 +123,13 @@ def _has_placeholder(table: pa.Table, name: str) -> pa.Array:
     return pa.array((total(table[name], found) > 0) & (np.sum(media, axis=0) > 0))
 
 
-def filled_rule(name: str, effect: str, *, fatal: bool = True) -> Rule:
+def filled_rule(name: str, effect: str) -> Rule:
     return Rule(
         f"empty_{name}",
         f"`{name}` is null or empty",
         "Fill it in, or remove the row.",
         lambda table: is_blank(table[name]),
         effect,
-        fatal,
         needs=(name,),
     )
 

@@ -61,7 +61,7 @@ def _has_own_form(value: Any) -> bool:
 def chosen_reward(fields: Fields, wanted: Wanted) -> Draft | None:
     """Any prompts, with the grader that --reward names."""
     candidates = answer_fields(fields, wanted)
-    question = find_question(fields.without(*candidates), wanted) if wanted.reward else None
+    question = find_question(fields.without(*candidates), wanted)
     if question is None:
         return None
     draft = Draft("prompts that no rule grades")

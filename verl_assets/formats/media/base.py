@@ -1,7 +1,6 @@
 """What a kind of media decides: its column, how it is loaded, and when verl cannot open it."""
 
 import base64
-import binascii
 import os
 import re
 from collections.abc import Callable, Collection, Iterator
@@ -89,7 +88,7 @@ def resolved(source: Any, root: str | None, noun: str) -> bytes | Path:
     if prefix := _BASE64.match(source):
         try:
             return base64.b64decode(source[prefix.end() :])
-        except (binascii.Error, ValueError) as error:
+        except ValueError as error:
             raise RowError(f"bad_{noun}", f"the base64 is damaged: {error}") from error
     if is_url(source.removeprefix("file://")):
         raise RowError(f"missing_{noun}", f"{source} is a URL; download the files first")
