@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from verl_assets.checks.guessable import count_answers
-from verl_assets.checks.warning_rules import GROUND_TRUTH, doubts
+from verl_assets.checks.warning_rules import GROUND_TRUTH, warning_rules
 from verl_assets.compare.token_counts import IMAGES_NOTE, LengthLimit
 from verl_assets.formats.base import Format
 from verl_assets.formats.kinds import media_kinds
@@ -43,7 +43,7 @@ class RowCheck:
 
     @functools.cached_property
     def schema(self) -> Schema:
-        rules = [*self.format.rules(self.scorer_for), *doubts()]
+        rules = [*self.format.rules(self.scorer_for), *warning_rules()]
         if self.declared and self.declared.compares_values:
             rules = [rule for rule in rules if rule.code != "suspicious_answer"]
         media = {kind.name: replace(kind.exported_column, required=False) for kind in media_kinds()}

@@ -78,7 +78,7 @@ def _states(text: str | None, truth: Any) -> bool:
     return bool(text and words and re.search(rf"(?<!\w)(?:{'|'.join(words)})(?!\w)", text))
 
 
-def doubts() -> list[Rule]:
+def warning_rules() -> list[Rule]:
     return [
         Rule(
             "damaged_text",
