@@ -1,1 +1,1 @@
-"""The kinds of media, one module each. A module that defines `MEDIA` is found by being here."""
+"""The kinds of media, one module each. Each defines `MEDIA`, which `formats/kinds.py` lists."""
