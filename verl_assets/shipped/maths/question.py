@@ -17,7 +17,7 @@ _ASKS = re.compile(
 )
 _PROBLEM = re.compile(
     r"[?=\uff1f\u3040-\u9fff]|__|\d\D+\d"
-    r"|\b(?:what|how|find|compute|calculate|determine|evaluate|convert|simplify|count)\b"
+    r"|\b(?:what|how|find|compute|calculate|determine|evaluate|convert|simplify|count|solve)\b"
 )
 _UNIT_FOLLOWS = re.compile(
     r"\b(?:how many|number of)(?: (?:more|fewer|less|total|whole|full|extra|additional))*\b"
