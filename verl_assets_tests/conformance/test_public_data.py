@@ -16,7 +16,13 @@ from verl_assets_tests.sources.test_hub import CARD
 RECIPES = sorted(path.stem for path in BUILT_IN.glob("*.yaml"))
 VERL_COLUMNS = ("data_source", "prompt", "ability", "reward_model", "extra_info", "agent_name")
 PLAIN_COLUMNS = ("messages", "prompt", "response", "chosen", "rejected")
-SET_ASIDE = {"math": 2, "search_r1": 2, "dapo_math": 930, "dapo_math_tool": 930}
+SET_ASIDE = {
+    "math": {"empty_answer": 2, "leak": 3},
+    "apps": {"many_right_outputs": 18, "unmatchable_answer": 3, "leak": 1},
+    "search_r1": {"unmatchable_answer": 2},
+    "dapo_math": {"duplicate": 930},
+    "dapo_math_tool": {"duplicate": 930},
+}
 
 
 def findings_of(project, *files, status=0):
@@ -43,8 +49,7 @@ def test_every_recipe_builds_adds_up_and_passes_check(built, name):
     for split, counts in manifest["splits"].items():
         aside = [entry for entry in built.listed(name) if entry["split"] == split]
         assert counts["rows_in"] + counts["rows_added"] == len(built.rows(name, split)) + len(aside)
-    assert "not_run" not in (manifest["audit"] or {"rows": {}})["rows"]
-    assert len(built.listed(name)) == SET_ASIDE.get(name, 0)
+    assert Counter(entry["reason"] for entry in built.listed(name)) == SET_ASIDE.get(name, {})
     built.run("check", *built.export(name).glob("*.parquet"))
 
 
@@ -56,8 +61,8 @@ def test_every_value_equals_that_of_verls_script(built, file):
     theirs = pq.read_table(file).to_pylist()
     if (name, split) == ("math", "train"):
         theirs[252]["reward_model"]["ground_truth"] = "17"
-        assert list(built.reasons("math")) == [5341, 5343]
-        del theirs[5343], theirs[5341]
+        assert (aside := list(built.reasons("math"))) == [750, 1414, 2948, 5341, 5343]
+        theirs = [row for at, row in enumerate(theirs) if at not in aside]
     split = "test" if name == "aime2024_tool" else split  # a benchmark is not trained on
     for ours, row in zip(built.rows(name, split), theirs, strict=True):
         if name == "aime2024_tool":
@@ -83,13 +88,15 @@ def test_nemotron_rows_come_back_equal(built, data):
 
     name = "nemotron_instruction_following"
     ours, source = parsed(name, name, lambda row: row["reward_model"]["ground_truth"])
-    assert ours == [{key: row[key] for key in ("instruction_id_list", "kwargs")} for row in source]
+    for truth, row in zip(ours, source, strict=True):
+        given = [{k: v for k, v in (each or {}).items() if v is not None} for each in row["kwargs"]]
+        assert truth == {"instruction_id_list": row["instruction_id_list"], "kwargs": given}
     ours, source = parsed(
         "nemotron_reasoning_gym", "reasoning_gym", lambda row: row["extra_info"]["metadata"]
     )
     assert ours == [row["metadata"] for row in source]
     assert built.manifest("nemotron_reasoning_gym")["audit"]["rows"] == {
-        "passed": 400,
+        "echo_only": 400,
         "not_audited": 20,
     }
 
@@ -111,7 +118,7 @@ def test_gsm8k_from_the_hub_and_from_its_cache_equals_gsm8k_from_files(built, pr
     ("folder", "scorer", "rows"),
     [
         ("aime2024", "math_dapo", 960),
-        ("apps", "code", 454),
+        ("apps", "code", 432),
         ("geometry3k", "math_verify", 60),
         ("glaive_tools", "sft", 100),
         ("gsm8k", "gsm8k", 8792),
@@ -119,10 +126,10 @@ def test_gsm8k_from_the_hub_and_from_its_cache_equals_gsm8k_from_files(built, pr
         ("hellaswag", "choice", 913),
         ("hh_rlhf", "preference", 274),
         ("ifeval", "instructions", 541),
-        ("math", "math_verify", 12498),
+        ("math", "math_verify", 12495),
         ("math500", "math_verify", 500),
         ("mbpp", "python_tests", 257),
-        ("nemotron_instruction_following", "external", 5),
+        ("nemotron_instruction_following", "instructions", 5),
         ("nq_search", "search_qa", 3608),
         ("reasoning_gym", "reasoning_gym", 420),
     ],
@@ -142,12 +149,12 @@ def test_new_then_build_gives_a_right_export(built, project, data, folder, score
 def test_the_built_in_recipes_warn_only_of_what_is_real(built):
     found = {name: set(built.findings(name)) - {"duplicate"} for name in RECIPES}
     assert {name: codes for name, codes in found.items() if codes} == {
-        # A lost backslash; `48.0` and `097`, for which verl's scorer does not pay 48 and 97.
-        "math": {"damaged_text", "suspicious_answer", "unnatural_answer"},
-        # The user has to bring the reward function.
-        "nemotron_instruction_following": {"unknown_data_source"},
-        # verl's scorer drops punctuation, and so pays -14 for 14.
-        "search_r1": {"won_by_wrong_reply"},
+        # A lost backslash; and `48.0`, for which verl's own scorer does not pay 48.
+        "math": {"damaged_text", "suspicious_answer"},
+        # Links to figures; tests that all expect one output; "print any of them".
+        "apps": {"missing_media", "won_by_wrong_reply", "many_right_outputs"},
+        # Such as "use no commas", which any short reply obeys.
+        "ifeval": {"won_for_free"},
     }
 
 

@@ -143,7 +143,7 @@ def test_the_ui_tells_the_truth_about_a_source_a_mix_and_a_trial(project, home, 
     project.run("build", "mine")
     with opened(project, page) as ui:
         assert ui.materialize("both") == "SUCCESS"
-        page.set_viewport_size({"width": 2200, "height": 700})  # a narrower graph hides its labels
+        page.set_viewport_size({"width": 2200, "height": 900})  # a narrower graph hides its labels
         ui.open_graph("mine")
         ui.shows("4 / 4 Passed")
         photograph(page, "ui")
@@ -205,6 +205,7 @@ def test_the_ui_explains_bad_rows_suspects_and_a_broken_recipe(project, home, pa
         assert ui.wait_for_run(lambda: recipe.write_text("promt: x")) == "FAILURE"  # the sensor's
         ui.open_failure()
         ui.shows("Did you mean 'prompt'?")
+        page.set_viewport_size({"width": 2800, "height": 900})
         ui.open_graph("bad")
         ui.shows("Failed")
         photograph(page, "broken")
