@@ -4,7 +4,6 @@ By default, a training row that copies a held-out one is set aside, and so are r
 prompt short answers that differ by more than their spelling. Plain repeats stay.
 """
 
-import re
 from collections import Counter
 from dataclasses import dataclass
 from typing import Any, Self
@@ -18,6 +17,7 @@ from verl_assets.digests import digest
 from verl_assets.engine.local import Engine
 from verl_assets.errors import RowError
 from verl_assets.formats.kinds import format_for
+from verl_assets.manifest.splits import is_held_out
 from verl_assets.recipe.model import Recipe
 from verl_assets.records.batch import Batch
 from verl_assets.records.values import to_json
@@ -26,7 +26,6 @@ from verl_assets.stages.dataset import Dataset
 from verl_assets.stages.executor import Executor, Step, cache_of
 from verl_assets.stages.parts import Part
 
-_HELD_OUT = re.compile(r"(?i)(?<![a-z])(?:test|val|dev|eval|held|holdout)")
 _REASONS = ("duplicate", "conflicting_answers", "leak")
 _DUPLICATE, _CONFLICT, _LEAK = range(3)
 _DETAILS = (
@@ -153,7 +152,7 @@ def _copies(found: dict[str, np.ndarray]) -> list[np.ndarray]:
     """The training rows that copy a row of each held-out split. `train_small` is not one."""
     train, copies = found["train"], []
     for at, (split, held) in enumerate(found.items()):
-        if _HELD_OUT.search(split) and "train" not in split and held.size:
+        if is_held_out(split) and held.size:
             words, first = np.unique(held[keys.WORDS], return_index=True)
             nearest = np.searchsorted(words, train[keys.WORDS]).clip(max=len(words) - 1)
             is_copy = words[nearest] == train[keys.WORDS]

@@ -1,20 +1,14 @@
 """Sentences about a version's decisions, leaks and suspects, for every place that shows them."""
 
 import os
-import re
 import shlex
 
 from verl_assets.manifest.model import Manifest
+from verl_assets.manifest.splits import is_held_out
 from verl_assets.records.review import Suspect
 
 _DECIDED = {"answer": "corrected", "keep": "kept", "drop": "dropped"}
 _LEAKS = {"leak": "copied", "leak_paraphrase": "reworded", "leak_variant": "similar"}
-_HELD_OUT = re.compile(r"(?i)(?<![a-z])(?:test|val|dev|eval|held|holdout)")
-
-
-def is_held_out(split: str) -> bool:
-    """Whether training copies of this split's rows are set aside without `curate.leaks`."""
-    return bool(_HELD_OUT.search(split)) and "train" not in split
 
 
 def decisions(manifest: Manifest) -> str:

@@ -23,11 +23,12 @@ from verl_assets.manifest.model import (
     version_folder,
 )
 from verl_assets.manifest.paths import located, names, require_usable
+from verl_assets.manifest.splits import split_roles
 from verl_assets.records.arrow_files import parquet_tables
 from verl_assets.settings import Settings, is_url
 from verl_assets.storage.store import open_store
 from verl_assets.trainer.lengths import Ruler
-from verl_assets.trainer.settings import ExportFacts, job_for, split_roles
+from verl_assets.trainer.settings import ExportFacts, job_for
 from verl_assets.trainer.survey import Survey
 
 LAUNCH_FOLDER = ".launch"

@@ -3,13 +3,13 @@
 Files are named without a folder: `paths.located` adds that of each destination.
 """
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from verl_assets.manifest import keys
 from verl_assets.manifest.model import DATASET, REWARD, TOOLS, File
+from verl_assets.manifest.splits import split_roles
 from verl_assets.trainer.batches import batch_sizes
 from verl_assets.trainer.policy import RESPONSE_TOKENS
 
@@ -22,7 +22,6 @@ _TOKENS_PER_GPU = {
     keys.CRITIC_TOKENS_PER_GPU: 32768,
     keys.SFT_TOKENS_PER_GPU: 8192,
 }
-_HELD_OUT = re.compile(r"test|val|dev|eval", re.IGNORECASE)
 _VERLS_LOOPS = {"single_turn_agent", "tool_agent"}
 
 _REWARD_MODEL_NEEDS = {
@@ -108,15 +107,6 @@ def job_for(facts: ExportFacts) -> Job:
         _tools(facts, job)
         job.needs |= {keys.VARIABLE + name: why for name, why in facts.variables.items()}
     return job
-
-
-def split_roles(splits: Sequence[str]) -> tuple[str | None, str | None]:
-    """The split to train on, and the one to validate on."""
-    rest = [split for split in splits if not _HELD_OUT.match(split)]
-    train = min(rest, key=lambda s: (s != "train", not s.startswith("train")), default=None)
-    others = [split for split in splits if split != train]
-    order = {"test": 0, "validation": 1}
-    return train, min(others, key=lambda s: (order.get(s, 2), s in rest), default=None)
 
 
 def _data(facts: ExportFacts, job: Job) -> None:
