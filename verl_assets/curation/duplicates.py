@@ -17,7 +17,7 @@ from verl_assets.digests import digest
 from verl_assets.engine.local import Engine
 from verl_assets.errors import RowError
 from verl_assets.formats.kinds import format_for
-from verl_assets.manifest.splits import is_held_out
+from verl_assets.manifest.splits import is_held_out, training_split
 from verl_assets.recipe.model import Recipe
 from verl_assets.records.batch import Batch
 from verl_assets.records.values import to_json
@@ -68,9 +68,10 @@ class Duplicates(Filter):
         recipe, executor = build.recipe, Executor(engine, cache_of(build), build.name)
         found = keys.candidates(rows, executor)
         matches = {split: _within(own, at, recipe) for at, (split, own) in enumerate(found.items())}
-        if "train" in found and not (recipe.curate.leaks or recipe.mix):  # else `Leaks` is on
-            both = np.hstack([matches["train"], *_copies(found)])
-            matches["train"] = both[:, np.argsort(both[0], kind="stable")]
+        trained = training_split(found)
+        if trained and not (recipe.curate.leaks or recipe.mix):  # else `Leaks` is on
+            both = np.hstack([matches[trained], *_copies(found[trained], found)])
+            matches[trained] = both[:, np.argsort(both[0], kind="stable")]
         *_, splits, _, positions = np.hstack([_NONE, *matches.values()])
         records = [
             keys.records_at(rows.parts(split), positions[splits == at], executor)
@@ -148,9 +149,9 @@ def _matched(prompts: np.ndarray, answers: np.ndarray) -> tuple[np.ndarray, np.n
     return matched, conflicts
 
 
-def _copies(found: dict[str, np.ndarray]) -> list[np.ndarray]:
+def _copies(train: np.ndarray, found: dict[str, np.ndarray]) -> list[np.ndarray]:
     """The training rows that copy a row of each held-out split. `train_small` is not one."""
-    train, copies = found["train"], []
+    copies = []
     for at, (split, held) in enumerate(found.items()):
         if is_held_out(split) and held.size:
             words, first = np.unique(held[keys.WORDS], return_index=True)

@@ -32,10 +32,10 @@ _MIN_DISTINCT = 5
 Rows = tuple[dict[str, object], np.ndarray, pa.Table]
 
 
-def held_out(rows: Dataset, build: Build) -> tuple[list[Held], list[str]]:
+def held_out(rows: Dataset, trained: str | None, build: Build) -> tuple[list[Held], list[str]]:
     """The rows, and the literal text that the templates on either side add."""
     literals = _literals(build)
-    batches = (batch for split in rows.splits if split != "train" for batch in rows.batches(split))
+    batches = (batch for split in rows.splits if split != trained for batch in rows.batches(split))
     groups: list[list[Rows]] = [[_rows({"split": b.split}, b, build) for b in batches]]
     for reference in references.against(build):
         if isinstance(reference, Build):

@@ -10,6 +10,7 @@ from verl_assets.curation.held_out import held_out
 from verl_assets.curation.leak_index import LeakIndex, Subjects
 from verl_assets.digests import digest
 from verl_assets.engine.local import Engine
+from verl_assets.manifest.splits import training_split
 from verl_assets.recipe.model import Recipe
 from verl_assets.records.batch import Batch
 from verl_assets.stages.build import Build
@@ -24,6 +25,7 @@ class Leaks(Filter):
     needs_all_rows = True
 
     drops: bool
+    trained: str | None
     index: LeakIndex | None
     literals: list[str]
     key: str
@@ -35,18 +37,19 @@ class Leaks(Filter):
 
     @classmethod
     def prepare(cls, rows: Dataset, build: Build, engine: Engine) -> Self:
-        held, literals = held_out(rows.at("templated"), build)
+        trained = training_split(rows.splits)
+        held, literals = held_out(rows.at("templated"), trained, build)
         action = build.recipe.curate.leaks
         index = LeakIndex(held, finds_paraphrases=bool(action)) if held else None
         key = digest(action, literals, [part.digest() for part in held])
-        return cls(action != "report", index, literals, key)
+        return cls(action != "report", trained, index, literals, key)
 
     def cache_key(self, part: Part, start: int) -> str:
-        return self.key if self.index and part.split == "train" else ""
+        return self.key if self.index and part.split == self.trained else ""
 
     def apply(self, batch: Batch) -> Judged:
         judged = Judged()
-        if self.index is None or batch.split != "train":
+        if self.index is None or batch.split != self.trained:
             return judged
         found = self.index.search(Subjects.of(pa.table(batch.columns), self.literals))
         decisions = decisions_in(batch)

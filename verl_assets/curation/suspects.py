@@ -7,6 +7,7 @@ from verl_assets.curation.base import Filter, Judged
 from verl_assets.digests import digest
 from verl_assets.engine.local import Engine
 from verl_assets.errors import RowError
+from verl_assets.manifest.splits import training_split
 from verl_assets.recipe.model import Recipe
 from verl_assets.records.batch import Batch, Problems
 from verl_assets.stages.build import Build
@@ -18,7 +19,8 @@ from verl_assets.stages.parts import Part
 class Suspects(Filter):
     reasons = ("suspect",)
 
-    drops: bool
+    dropped_from: str | None
+    """The training split, with `suspects: drop`."""
 
     @classmethod
     def is_on(cls, recipe: Recipe) -> bool:
@@ -26,7 +28,7 @@ class Suspects(Filter):
 
     @classmethod
     def prepare(cls, rows: Dataset, build: Build, engine: Engine) -> Self:
-        return cls(build.recipe.curate.suspects == "drop")
+        return cls(training_split(rows.splits) if build.recipe.curate.suspects == "drop" else None)
 
     def cache_key(self, part: Part, start: int) -> str:
         return digest(self)
@@ -38,4 +40,4 @@ class Suspects(Filter):
             if answer is not None
         )
         # A hard question also makes models agree, so an evaluation row goes only by a decision.
-        return Judged(drop=found) if self.drops and batch.split == "train" else Judged(flag=found)
+        return Judged(drop=found) if batch.split == self.dropped_from else Judged(flag=found)

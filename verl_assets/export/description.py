@@ -26,6 +26,7 @@ from verl_assets.manifest.model import (
     Need,
     RewardRange,
 )
+from verl_assets.manifest.splits import training_split
 from verl_assets.masking import redact, redact_values
 from verl_assets.recipe.paths import without_folders
 from verl_assets.recipe.source import ORIGIN_KEYS
@@ -137,6 +138,7 @@ def _repeats(
     build: Build, written: Written, splits: list[str], engine: Engine
 ) -> tuple[dict[str, int], dict[str, int]]:
     """Exact duplicates in each split, and training rows whose prompt is in another."""
+    trained = training_split(splits)
     groups = [
         Compared(
             split,
@@ -144,11 +146,11 @@ def _repeats(
             format_for(build.recipe).answers_conflict,
             copies_are_meant=True,
         )
-        for split in sorted(splits, key=lambda split: split != "train")
+        for split in sorted(splits, key=lambda split: split != trained)
     ]
     tally = find_repeats(groups, written.runs, engine)
     duplicates = {split: tally["duplicate", split, split] for split in splits}
-    return duplicates, {s: tally["overlap", "train", s] for s in splits if s != "train"}
+    return duplicates, {s: tally["overlap", trained or "", s] for s in splits if s != trained}
 
 
 def _reward(build: Build, written: Written) -> RewardRange | None:

@@ -18,6 +18,7 @@ from verl_assets.errors import RecipeError
 from verl_assets.export.order import KEYS, sort_keys
 from verl_assets.formats.base import OPTIONAL
 from verl_assets.formats.kinds import format_for, media_kinds
+from verl_assets.manifest.splits import training_split
 from verl_assets.recipe.model import Recipe
 from verl_assets.records.batch import Batch, Entry
 from verl_assets.records.ledger import Counts
@@ -64,6 +65,7 @@ class Exported(Stage):
     steps: tuple[Filter, ...] = ()
     row_check: RowCheck | None = None
     ruler: Ruler = field(default_factory=Ruler)
+    trained: str | None = None
 
     @classmethod
     def schema(cls, recipe: Recipe) -> Schema:
@@ -91,6 +93,7 @@ class Exported(Stage):
             self.foreseen(build),
             assembly=Assembly.of(recipe, *upstream.summaries),
             steps=tuple(step.prepare(upstream, build, engine) for step in filters_for(recipe)),
+            trained=training_split(upstream.splits),
         )
 
     def foreseen(self, build: Build) -> Self:
@@ -133,7 +136,7 @@ class Exported(Stage):
         return (self.apply(batch.slice(start, step)) for start in range(0, len(batch), step))
 
     def sorts(self, split: str) -> bool:
-        return bool(self.recipe.curate.order) and split == "train"
+        return bool(self.recipe.curate.order) and split == self.trained
 
     def apply(self, batch: Batch) -> Curated:
         assert self.assembly

@@ -4,7 +4,7 @@ import os
 import shlex
 
 from verl_assets.manifest.model import Manifest
-from verl_assets.manifest.splits import is_held_out
+from verl_assets.manifest.splits import is_held_out, training_split
 from verl_assets.records.review import Suspect
 
 _DECIDED = {"answer": "corrected", "keep": "kept", "drop": "dropped"}
@@ -30,16 +30,17 @@ def leak_count(manifest: Manifest) -> int:
 def leaks_compared(manifest: Manifest) -> str:
     """Say which rows were compared with which, how closely, and what was found."""
     curate = manifest.recipe.get("curate", {})
-    others = [name for name in manifest.splits if name != "train"]
+    trained = training_split(manifest.splits)
+    others = [name for name in manifest.splits if name != trained]
     compares_all = curate.get("leaks") or "mix" in manifest.recipe
     held = [name for name in others if compares_all or is_held_out(name)]
     held += [os.path.basename(name.rstrip("/")) for name in curate.get("against", ())]
-    if "train" not in manifest.splits:
+    if trained is None:
         return "Leaks: nothing was compared, since there is no training split."
     if others and not held:
         return (
             "Leaks: nothing was compared, since no split is named as a held-out one. "
-            f"`curate: {{leaks: drop}}` compares train with {', '.join(others)}."
+            f"`curate: {{leaks: drop}}` compares {trained} with {', '.join(others)}."
         )
     if not held:
         return "Leaks: nothing was compared, since there is no other split and no `curate.against`."
@@ -53,7 +54,7 @@ def leaks_compared(manifest: Manifest) -> str:
         if reason in counts
     ]
     sought = "copies and rewordings" if curate.get("leaks") else "copies only"
-    said = f"Leaks: train was compared with {', '.join(held)}, for {sought}: "
+    said = f"Leaks: {trained} was compared with {', '.join(held)}, for {sought}: "
     said += f"{', '.join(found) or 'none found'}."
     if not curate.get("leaks"):
         return f"{said} `curate: {{leaks: drop}}` also finds rewordings."
@@ -84,4 +85,5 @@ def row_command(command: str, recipe: str, split: str, index: int, *options: str
 
 
 def _removed(manifest: Manifest) -> dict[str, int]:
-    return manifest.splits["train"].reasons if "train" in manifest.splits else {}
+    trained = training_split(manifest.splits)
+    return manifest.splits[trained].reasons if trained else {}
