@@ -15,7 +15,7 @@ from verl_assets.scorers.programs import ProgramScorer
 from verl_assets.shipped.attempt import Attempt
 from verl_assets.shipped.programs.blocks import python_program
 from verl_assets.shipped.programs.runner import run_judge
-from verl_assets.shipped.programs.suites import collected, runnable
+from verl_assets.shipped.programs.suites import collected, runnable, stubs
 
 _KEYS = {
     "tests": ("tests", "test", "test_list", "asserts", "test_code", "program"),
@@ -76,7 +76,7 @@ class PythonTests(ProgramScorer):
         try:
             with warnings.catch_warnings(action="ignore"):
                 tests = runnable(truth["tests"])
-                ast.parse(truth.get("setup", ""))
+                setup = ast.parse(truth.get("setup", ""))
         except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
             return f"is not Python: {error}"
         checks = ast.Assert | ast.Raise
@@ -89,6 +89,14 @@ class PythonTests(ProgramScorer):
         is_checked = ("check" in defined and truth.get("entry_point")) or collected(tests)
         if not is_checked and all(isinstance(node, idle) for node in tests.body):
             return "only defines its tests; give `entry_point`, the function for `check` to call"
+        if not (self.called_names(ground_truth) or _has_star_import(tests, setup)):
+            used = {node.id for node in ast.walk(tests) if isinstance(node, ast.Name)}
+            written = (n.name for n in setup.body if isinstance(n, ast.FunctionDef | ast.ClassDef))
+            if own := [name for name in written if name in used]:
+                return (
+                    f"tests the {own[-1]} of `setup`, and not the program's; "
+                    "give `entry_point`, the function that the program must write"
+                )
         return None
 
     def called_names(self, ground_truth: Any) -> set[str]:
@@ -96,15 +104,16 @@ class PythonTests(ProgramScorer):
         if entry := truth.get("entry_point"):
             return set(re.findall(r"\w+", entry))
         with warnings.catch_warnings(action="ignore"):
-            sources = runnable(truth["tests"]), ast.parse(truth.get("setup", ""))
-        nodes = [node for source in sources for node in ast.walk(source)]
-        if any(_is_star_import(node) for node in nodes):
+            tests, setup = runnable(truth["tests"]), ast.parse(truth.get("setup", ""))
+        nodes = [node for source in (tests, setup) for node in ast.walk(source)]
+        if _has_star_import(tests, setup):
             return set()  # any name may come from there
         free = {node.id for node in nodes if isinstance(node, ast.Name)} - {
             *map(_bound_name, nodes)
         }
         known = {*vars(builtins), *sys.stdlib_module_names, "solution", "__file__"}
-        return free - known | {name for node in nodes for name in _taken_from_solution(node)}
+        taken = {name for node in nodes for name in _taken_from_solution(node)}
+        return free - known | taken | stubs(setup, tests)
 
     def wrong_answer(self, ground_truth: Any) -> str:
         return "raise SystemExit(0)"
@@ -137,8 +146,9 @@ def _bound_name(node: ast.AST) -> str | None:
     return node.arg if isinstance(node, ast.arg) else getattr(node, "name", None)
 
 
-def _is_star_import(node: ast.AST) -> bool:
-    return isinstance(node, ast.alias) and node.name == "*"
+def _has_star_import(*sources: ast.Module) -> bool:
+    nodes = (node for source in sources for node in ast.walk(source))
+    return any(isinstance(node, ast.alias) and node.name == "*" for node in nodes)
 
 
 def _taken_from_solution(node: ast.AST) -> list[str]:

@@ -114,6 +114,32 @@ def test_tests_written_for_a_runner_are_run(tests):
     assert (score(RIGHT, tests), score(wrong, tests)) == (1, 0)
 
 
+@pytest.mark.parametrize(
+    ("setup", "tests", "code"),
+    [
+        ('def half(n):\n    """Halve it."""', ASSERTS, RIGHT),
+        ("def half(n):\n    pass", ASSERTS, "    return n / 2"),
+        ("def half(n):\n    raise NotImplementedError()", CASE, RIGHT),
+        ("def abs(n): ...", "assert abs(3) == 1.5", "def abs(n): return n / 2"),
+        (
+            "class S:\n    def half(self, n): ...",
+            "assert S().half(3) == 1.5",
+            "class S:\n    def half(self, n): return n / 2",
+        ),
+    ],
+)
+def test_the_program_fills_in_a_stub_without_an_entry_point(setup, tests, code):
+    row = {"setup": setup, "tests": tests}
+    assert (score(code, row), score(code.replace("/", "//"), row)) == (1, 0)
+
+
+def test_tests_of_nothing_but_the_setup_need_an_entry_point():
+    row = {"setup": "def half(n):\n    return 0", "tests": ASSERTS}
+    with pytest.raises(RowError, match="give `entry_point`"):
+        SCORER.normalise(row)
+    assert score(RIGHT, {**row, "entry_point": "half"}) == 1
+
+
 def test_every_call_of_check_counts():
     by_value = "def check(n):\n    assert half(n) == n / 2\ncheck(4)\ncheck(3)"
     assert (score(RIGHT, by_value), score("def half(n):\n    return n // 2", by_value)) == (1, 0)
@@ -133,7 +159,8 @@ def test_tests_that_never_call_the_program_pay_nothing():
         (CASE, {"half"}),
         ("from solution import a as b\ndef test(): assert [b(n) for n in range(3)]", {"a"}),
         ("import solution, numpy as np\nassert np.all(solution.a(lambda x: x))", {"a"}),
-        ({"setup": "def make(n): ...", "tests": "assert S().f(make(1))"}, {"S"}),
+        ({"setup": "def make(n): return [n]", "tests": "assert S().f(make(1))"}, {"S"}),
+        ({"setup": "def half(n): ...", "tests": ASSERTS}, {"half"}),
         ("from math import *\nassert isclose(1, pi)", set()),
     ],
 )

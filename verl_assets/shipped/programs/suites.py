@@ -29,6 +29,26 @@ def _imports_all(node: ast.stmt) -> bool:
     return isinstance(node, ast.ImportFrom) and ast.unparse(node) == "from solution import *"
 
 
+def stubs(setup: ast.Module, tests: ast.Module) -> set[str]:
+    """The names in the tests that `setup` only declares, and leaves for the program to write."""
+    used = {node.id for node in ast.walk(tests) if isinstance(node, ast.Name)}
+    last = {n.name: n for n in setup.body if isinstance(n, (ast.FunctionDef, ast.ClassDef))}
+    return {name for name, node in last.items() if name in used and _is_stub(node)}
+
+
+def _is_stub(node: ast.FunctionDef | ast.ClassDef) -> bool:
+    if isinstance(node, ast.FunctionDef):
+        return all(map(_is_placeholder, node.body))
+    methods = [n for n in node.body if isinstance(n, ast.FunctionDef) and n.name != "__init__"]
+    return bool(methods) and all(map(_is_stub, methods))
+
+
+def _is_placeholder(node: ast.stmt) -> bool:
+    if isinstance(node, ast.Expr):
+        return isinstance(node.value, ast.Constant)  # a docstring, or `...`
+    return isinstance(node, ast.Pass) or ast.unparse(node).startswith("raise NotImplementedError")
+
+
 def collected(tests: ast.Module) -> list[str]:
     """unittest's cases, and pytest's functions and classes unless the file runs them itself."""
     used = {node.id for node in ast.walk(tests) if isinstance(node, ast.Name)}

@@ -11,7 +11,7 @@ import json
 import sys
 from typing import Any
 
-from verl_assets.shipped.programs.suites import collected, passes, runnable
+from verl_assets.shipped.programs.suites import collected, passes, runnable, stubs
 from verl_assets.shipped.programs.wire import decode, encode
 
 _MAX_ANSWER_BYTES = 32 << 20
@@ -76,7 +76,9 @@ class _Remote:
         return bool(self._ask("bool", self))
 
 
-def _names(tests: ast.Module, scope: dict[str, Any], module: Any) -> dict[str, Any]:
+def _names(
+    tests: ast.Module, scope: dict[str, Any], module: Any, declared: set[str]
+) -> dict[str, Any]:
     """What the tests take from the program. Python's own names stay Python's, unless the tests
     call nothing else, so that the function under test must be named like one."""
     nodes = list(ast.walk(tests))
@@ -87,7 +89,7 @@ def _names(tests: ast.Module, scope: dict[str, Any], module: Any) -> dict[str, A
     dotted = {ast.unparse(node.value) for node in nodes if isinstance(node, ast.Attribute)}
     found = {n: importlib.import_module(n) for n in free & dotted & sys.stdlib_module_names}
     free -= found.keys()
-    wanted = free - vars(builtins).keys()
+    wanted = free - vars(builtins).keys() | declared
     for name in wanted or free:
         with contextlib.suppress(AttributeError):
             found[name] = getattr(module, name)
@@ -104,11 +106,13 @@ def run_tests(job: dict[str, Any], candidate: Any) -> None:
     exec(job["setup"], scope)
     tests, entry = runnable(job["tests"]), job["entry_point"]
     sys.modules["solution"] = module
+    declared = stubs(ast.parse(job["setup"]), tests)
     if entry:
+        scope.update({name: getattr(module, name) for name in declared})
         name = entry.partition("(")[0]  # it may be a method, as in Solution().add
         scope[name] = getattr(module, name)
     else:
-        scope.update(_names(tests, scope, module))
+        scope.update(_names(tests, scope, module, declared))
     exec(compile(tests, "tests.py", "exec"), scope)
     if entry and "check" in scope:
         scope["check"](eval(entry, scope))
