@@ -23,6 +23,7 @@ _KEYS = {
     "entry_point": ("entry_point",),
 }
 _CALLED = re.compile(r"^check\(([^\W\d]\w*)\)\s*$", re.MULTILINE)
+_Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 
 def grade(attempt: Attempt, *, unconfined: bool = False) -> float:
@@ -83,7 +84,7 @@ class PythonTests(ProgramScorer):
         if not any(isinstance(node, checks) or _is_assertion(node) for node in ast.walk(tests)):
             return "asserts nothing, so any program would pass"
         if skipped := _never_run(tests):
-            return f"would never run {skipped[0]}, since it is async or takes arguments"
+            return f"would never run {skipped[0]}, since it is async, yields or takes arguments"
         defined = [node.name for node in tests.body if isinstance(node, ast.FunctionDef)]
         idle = ast.FunctionDef | ast.ClassDef | ast.Import | ast.ImportFrom | ast.Assign
         is_checked = ("check" in defined and truth.get("entry_point")) or collected(tests)
@@ -129,12 +130,49 @@ class PythonTests(ProgramScorer):
 
 
 def _never_run(tests: ast.Module) -> list[str]:
-    """The test functions that the runner passes over, and that the tests do not call either."""
-    run = {*collected(tests), *(node.id for node in ast.walk(tests) if isinstance(node, ast.Name))}
-    functions = (n for n in tests.body if isinstance(n, ast.FunctionDef | ast.AsyncFunctionDef))
-    return [
-        node.name for node in functions if node.name.startswith("test") and node.name not in run
+    """The tests whose bodies the runner does not reach, and that the tests do not call either."""
+    nodes = list(ast.walk(tests))
+    named = {node.id for node in nodes if isinstance(node, ast.Name)}
+    attributes = {node.attr for node in nodes if isinstance(node, ast.Attribute)}
+    run = collected(tests)
+    skipped = [
+        function.name
+        for function in _functions(tests)
+        if function.name not in named
+        and (
+            (function.name.startswith("test") and function.name not in run)
+            or (function.name in (*run, "check") and _is_deferred(function))
+        )
     ]
+    return skipped + [
+        method.name
+        for node in tests.body
+        if isinstance(node, ast.ClassDef) and (node.name in run or node.name in named)
+        for method in _functions(node)
+        if method.name.startswith("test") and method.name not in attributes
+        if _is_deferred(method) and not _awaits_its_tests(node)
+    ]
+
+
+def _functions(parent: ast.Module | ast.ClassDef) -> list[_Function]:
+    return [node for node in parent.body if isinstance(node, _Function)]
+
+
+def _is_deferred(function: _Function) -> bool:
+    """Whether calling it only makes a coroutine or a generator."""
+    return isinstance(function, ast.AsyncFunctionDef) or any(map(_yields, function.body))
+
+
+def _yields(node: ast.AST) -> bool:
+    if isinstance(node, _Function | ast.Lambda):
+        return False
+    return isinstance(node, ast.Yield | ast.YieldFrom) or any(
+        map(_yields, ast.iter_child_nodes(node))
+    )
+
+
+def _awaits_its_tests(case: ast.ClassDef) -> bool:
+    return any(ast.unparse(base).endswith("IsolatedAsyncioTestCase") for base in case.bases)
 
 
 def _bound_name(node: ast.AST) -> str | None:

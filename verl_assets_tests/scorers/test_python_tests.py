@@ -82,6 +82,9 @@ def test_tests_that_test_nothing_are_refused(tests):
     [
         "@pytest.mark.parametrize('n', [3])\ndef test_odd(n):\n    assert half(n) == n / 2",
         "async def test_odd():\n    assert half(3) == 1.5",
+        "def test_odd():\n    yield\n    assert half(3) == 1.5",
+        "class TestHalf:\n  async def test_odd(self):\n    assert half(3) == 1.5",
+        "class Half(unittest.TestCase):\n  async def test_odd(self):\n    assert half(3) == 1.5",
     ],
 )
 def test_a_row_with_a_test_that_would_be_passed_over_is_refused(skipped):
@@ -107,6 +110,7 @@ class Halves(unittest.TestCase):
         CASE,
         f"{CASE}\nif __name__ == '__main__':\n    unittest.main()",
         {"tests": CASE, "entry_point": "half"},
+        CASE.replace("TestCase", "IsolatedAsyncioTestCase").replace("def ", "async def "),
     ],
 )
 def test_tests_written_for_a_runner_are_run(tests):
