@@ -107,6 +107,8 @@ class Halves(unittest.TestCase):
         "def test_odd():\n    assert half(3) == 1.5\nif __name__ == '__main__':\n    test_odd()",
         'if __name__ == "__main__":\n    assert half(3) == 1.5',
         "def test_one(n):\n    assert half(n) == n / 2\ndef test_odd():\n    test_one(3)",
+        "class Odd:\n  def test(self): assert half(3) == 1.5\n"
+        "class TestBoth(Odd):\n  def test_even(self): assert half(4) == 2",
         CASE,
         f"{CASE}\nif __name__ == '__main__':\n    unittest.main()",
         {"tests": CASE, "entry_point": "half"},

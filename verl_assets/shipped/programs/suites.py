@@ -82,6 +82,7 @@ def passes(test: Any) -> bool:
         unittest.defaultTestLoader.loadTestsFromTestCase(test).run(result)
         return result.wasSuccessful()
     else:
-        for method in (method for method in vars(test) if method.startswith("test")):
+        names = dict.fromkeys(name for base in reversed(test.__mro__) for name in vars(base))
+        for method in (name for name in names if name.startswith("test")):
             getattr(test(), method)()
     return True
