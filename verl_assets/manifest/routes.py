@@ -24,7 +24,7 @@ class Route(msgspec.Struct, kw_only=True, omit_defaults=True, frozen=True):
     terms: dict[str, tuple[float, float]] = {}
     """The least and the most that each term adds to the score."""
     has_acc: bool = False
-    """Whether the result's `acc` says something that its score does not."""
+    """Whether the result's `acc` may say something that its score does not."""
     marker: str = ""
     """The pattern by which a `format` term knows a marked answer."""
     cost: Cost = "quick"

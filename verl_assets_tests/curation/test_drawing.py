@@ -57,8 +57,16 @@ def test_a_mix_of_mixes_keeps_each_parts_own_score(project):
     assert scores(project, third, "#### 10") == [{"acc": 1, "score": 1}]
     assert first["extra_info"]["origin"]["recipe"] == "own"
     mix(project, "{parts: [inner]}")
-    assert scores(project, project.rows()[0], "no", "0") == [0, 1]
+    assert scores(project, project.rows()[0], "no", "0") == [{"acc": n, "score": n} for n in (0, 1)]
     assert "circle" in mix(project, "{parts: [mine]}", name="inner", status=2)
+
+
+def test_a_scaled_mix_keeps_an_acc_however_it_is_written(project):
+    code = "def score(a, b):\n    return dict(score=0.8 * (a == b), acc=float(a == b))"
+    project.write("recipes/r.py", code)
+    project.recipe(sums(2), name="own", reward={"scorer": None, "function": "r.py:score"})
+    mix(project, "{parts: [own]}")
+    assert scores(project, project.rows()[0], "0") == [{"acc": 1, "score": 0.8}]
 
 
 def test_a_mix_of_sft_recipes(project):

@@ -124,7 +124,8 @@ def reward_function(reward: Reward, trainer_python: str) -> RewardFunction | Non
     )
     codes = tuple(file.codes)
     files = merged(scorer.files(), side_files(reward.files, [code.folder for code in codes]))
-    says_acc = "acc" in codes[0].strings if reward.function else scorer.pays_for_format
+    # A function's source does not show what it returns: a library may make the result.
+    says_acc = bool(reward.function) or scorer.pays_for_format
     route = Route(
         digest=digest(source, hashes_of(files)),
         lowest=scorer.lowest,
