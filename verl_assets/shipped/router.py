@@ -38,6 +38,8 @@ def router(
         if route["span"]:
             least, most = route["span"]
             score = min(max((score - least) / (most - least), 0.0), 1.0)
+        # A part's other keys are not known beforehand, so the other parts could not give them.
+        if route["span"] or len(parts) > 1:
             metrics = {name: metrics[name] for name in route["terms"] if name in metrics}
         if not reports:
             return score

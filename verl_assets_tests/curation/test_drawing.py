@@ -53,11 +53,14 @@ def test_a_mix_of_mixes_keeps_each_parts_own_score(project):
     mix(project, "{parts: [own, plain], rewards: own}", name="inner")
     mix(project, "{parts: [inner], rewards: own}")
     first, _, third, *_ = project.rows()
-    assert scores(project, first, "no") == [{"acc": 0, "score": -0.25, "size": 2}]
+    assert scores(project, first, "no") == [{"acc": 0, "score": -0.25}]
     assert scores(project, third, "#### 10") == [{"acc": 1, "score": 1}]
     assert first["extra_info"]["origin"]["recipe"] == "own"
     mix(project, "{parts: [inner]}")
     assert scores(project, project.rows()[0], "no", "0") == [{"acc": n, "score": n} for n in (0, 1)]
+    mix(project, "{parts: [own], rewards: own}")
+    assert scores(project, project.rows()[0], "no") == [{"acc": 0, "score": -0.25, "size": 2}]
+    mix(project, "{parts: [inner]}")
     assert "circle" in mix(project, "{parts: [mine]}", name="inner", status=2)
 
 
