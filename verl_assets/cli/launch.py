@@ -9,7 +9,7 @@ from verl_assets.cli.terminal import say
 from verl_assets.errors import RecipeError
 from verl_assets.manifest.published import PublishedVersion
 from verl_assets.settings import Settings
-from verl_assets.trainer.command import run
+from verl_assets.trainer.command import Command, run
 from verl_assets.trainer.launch import LaunchRequest, launch_command
 from verl_assets.trainer.overrides import OVERRIDE
 
@@ -35,10 +35,14 @@ def launch_exports(
         )
     manifests = [PublishedVersion.named(reference, settings).manifest for reference in references]
     command = launch_command(manifests, request, settings)
-    # As comments, so that all that a terminal shows can be pasted.
+    show_remarks(command, as_json)
+    say(json.dumps(command) if as_json else str(command))
+    return run(command) if runs else 0
+
+
+def show_remarks(command: Command, as_json: bool = False) -> None:
+    """Print notes and warnings as comments, so that all that a terminal shows can be pasted."""
     for note in [] if as_json else command.notes:
         say(f"# {note}", err=True)
     for warning in command.warnings:
         say(f"# Warning: {warning}", err=True)
-    say(json.dumps(command) if as_json else str(command))
-    return run(command) if runs else 0

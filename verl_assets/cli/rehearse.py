@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from verl_assets.cli.check import show_findings
-from verl_assets.cli.launch import exports_and_overrides
+from verl_assets.cli.launch import exports_and_overrides, show_remarks
 from verl_assets.cli.terminal import say, table
 from verl_assets.errors import UserError
 from verl_assets.rehearsal.process import TrainerProcess
@@ -28,6 +28,8 @@ def rehearse_exports(words: Sequence[str], settings: Settings, as_json: bool, **
             say(json.dumps({**Rehearsal([]).as_json(), "ok": False, "error": str(error)}))
         raise
     if as_json:
+        if result.command:
+            show_remarks(result.command, as_json)
         say(json.dumps(result.as_json()))
     else:
         show_rehearsal(result)
@@ -41,6 +43,7 @@ def show_rehearsal(result: Rehearsal) -> None:
         _show_scores(rows)
     if result.command:
         say("\nThe command that was rehearsed:", bold=True)
+        show_remarks(result.command)
         say(str(result.command))
     say()
     for file in dict.fromkeys(finding.file for finding in result.findings):
