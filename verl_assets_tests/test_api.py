@@ -49,3 +49,13 @@ def test_a_mistake_raises_the_commands_message(project):
 def test_importing_the_package_imports_nothing_heavy():
     code = "import sys, verl_assets; assert not {'pyarrow', 'dagster'} & sys.modules.keys()"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_two_recipes_of_one_name_are_refused(project):
+    text = project.recipe(sums(2), name="part").read_text()
+    project.write("recipes/other/part.yaml", text)
+    project.write("recipes/inner.yaml", "mix: {parts: [other/part.yaml]}")
+    project.write("recipes/mine.yaml", "mix: {parts: [part, inner]}")
+    with pytest.raises(va.UserError, match="would both be published as 'part'") as raised:
+        va.build("mine")
+    assert str(raised.value) in project.run("build", "mine", status=2)

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from verl_assets.cli.summary import summarise
@@ -11,7 +10,7 @@ from verl_assets.cli.terminal import say, showing_progress
 from verl_assets.errors import DataError, RecipeError, UserError
 from verl_assets.execution import runner
 from verl_assets.settings import Settings
-from verl_assets.stages.build import Build
+from verl_assets.stages.build import Build, one_of_each_name
 
 
 def build_recipes(
@@ -27,7 +26,7 @@ def build_recipes(
     if len(recipes) > 1 and (how["folder"] or how["also"]):
         raise RecipeError("--local_save_dir and --hdfs_dir name one export's folder. Use --out.")
     loaded = [replace(Build.load(recipe, settings), **how) for recipe in recipes]
-    _refuse_namesakes(loaded)
+    one_of_each_name(each for build in loaded for each in (*build.needed(), build))
     asked = {build.name: build.overridden(source=source, limit=limit) for build in loaded}
     if resample:
         from verl_assets.stages.sampled import sample_again
@@ -51,16 +50,6 @@ def build_recipes(
     if failures:
         is_misuse = any(isinstance(error, RecipeError) for error in failures.values())
         raise (RecipeError if is_misuse else DataError)("\n\n".join(map(str, failures.values())))
-
-
-def _refuse_namesakes(builds: Sequence[Build]) -> None:
-    files: dict[str, Path | None] = {}
-    for build in (each for asked in builds for each in (*asked.needed(), asked)):
-        if files.setdefault(build.name, build.file) != build.file:
-            raise RecipeError(
-                f"{files[build.name]} and {build.file} would both be published as '{build.name}'. "
-                "Rename one of them."
-            )
 
 
 def rebuild_version(reference: str, settings: Settings, out: str | None) -> None:

@@ -3,6 +3,7 @@
 import functools
 import os
 import uuid
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -168,7 +169,7 @@ class Build:
         if self.name in waiting:
             raise RecipeError(f"Recipes read each other in a circle: {' -> '.join(chain)}")
         others = map(self.other, self.recipe.upstream)
-        return list({b.name: b for other in others for b in (*other.needed(chain), other)}.values())
+        return one_of_each_name(b for other in others for b in (*other.needed(chain), other))
 
     @property
     def downloads(self) -> "Downloads":
@@ -199,3 +200,16 @@ class Build:
         from verl_assets.sources.origin import origin_of
 
         return origin_of(source, self.downloads, overridden=bool(self.source))
+
+
+def one_of_each_name(builds: Iterable[Build]) -> list[Build]:
+    """Without repeats. Two recipes of one name are refused, since they would share an export."""
+    named: dict[str, Build] = {}
+    for build in builds:
+        first = named.setdefault(build.name, build)
+        if len({each.file and each.file.resolve() for each in (first, build)}) > 1:
+            raise RecipeError(
+                f"{first.file} and {build.file} would both be published as '{build.name}'. "
+                "Rename one of them."
+            )
+    return list(named.values())
