@@ -97,4 +97,4 @@ def test_a_mix_holds_files_from_elsewhere(project):
     assert "`function`" in mix(project, "{parts: [../theirs.parquet]}", status=2)
     project.write("recipes/r.py", PENALTY)
     mix(project, "{parts: [{path: ../theirs.parquet, function: 'r.py:score'}]}")
-    assert scores(project, project.rows()[1], "2") == [1]
+    assert scores(project, project.rows()[1], "2") == [{"acc": 1, "score": 1}]
