@@ -140,7 +140,7 @@ def test_the_program_fills_in_a_stub_without_an_entry_point(setup, tests, code):
 
 
 def test_tests_of_nothing_but_the_setup_need_an_entry_point():
-    row = {"setup": "def half(n):\n    return 0", "tests": ASSERTS}
+    row = {"setup": "def half(n):\n    return 0", "tests": "assert half(3) == 1.5"}
     with pytest.raises(RowError, match="give `entry_point`"):
         SCORER.normalise(row)
     assert score(RIGHT, {**row, "entry_point": "half"}) == 1
