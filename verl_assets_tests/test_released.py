@@ -103,4 +103,4 @@ def test_a_stored_mix_builds_the_same_prompts_and_rewards(stored):
     for row in stored.rows("blend"):
         truth = row["reward_model"]["ground_truth"]
         case = row["data_source"], truth, truth, row["extra_info"]
-        assert stored.reward("blend")(*case)["score"] == released(*case) == 1
+        assert stored.reward("blend")(*case) == released(*case) == 1

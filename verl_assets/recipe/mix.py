@@ -59,7 +59,7 @@ class Mix(Section):
     seed: int = 0
     """Picks the rows."""
     rewards: Literal["scaled", "own"] = "scaled"
-    """`scaled` brings each part's score into 0 to 1. `own` keeps its score and its metrics."""
+    """`scaled` brings each part's score into 0 to 1. `own` keeps its score."""
     reward: RewardFrame = Field(default_factory=RewardFrame)
     """Thinking and terms for all rows. Write it as the recipe's top-level `reward`."""
     kind: Literal["rl", "sft"] = "rl"

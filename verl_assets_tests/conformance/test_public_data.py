@@ -61,7 +61,8 @@ def test_every_value_equals_that_of_verls_script(built, file):
     theirs = pq.read_table(file).to_pylist()
     if (name, split) == ("math", "train"):
         theirs[252]["reward_model"]["ground_truth"] = "17"
-        assert (aside := list(built.reasons("math"))) == [750, 1414, 2948, 5341, 5343]
+        aside = list(built.reasons("math"))
+        assert aside == [750, 1414, 2948, 5341, 5343]
         theirs = [row for at, row in enumerate(theirs) if at not in aside]
     split = "test" if name == "aime2024_tool" else split  # a benchmark is not trained on
     for ours, row in zip(built.rows(name, split), theirs, strict=True):

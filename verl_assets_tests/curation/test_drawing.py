@@ -57,7 +57,7 @@ def test_a_mix_of_mixes_keeps_each_parts_own_score(project):
     assert scores(project, third, "#### 10") == [{"acc": 1, "score": 1}]
     assert first["extra_info"]["origin"]["recipe"] == "own"
     mix(project, "{parts: [inner]}")
-    assert scores(project, project.rows()[0], "no", "0") == [{"acc": n, "score": n} for n in (0, 1)]
+    assert scores(project, project.rows()[0], "no", "0") == [0, 1]
     mix(project, "{parts: [own], rewards: own}")
     assert scores(project, project.rows()[0], "no") == [{"acc": 0, "score": -0.25, "size": 2}]
     mix(project, "{parts: [inner]}")
@@ -97,4 +97,4 @@ def test_a_mix_holds_files_from_elsewhere(project):
     assert "`function`" in mix(project, "{parts: [../theirs.parquet]}", status=2)
     project.write("recipes/r.py", PENALTY)
     mix(project, "{parts: [{path: ../theirs.parquet, function: 'r.py:score'}]}")
-    assert scores(project, project.rows()[1], "2") == [{"acc": 1, "score": 1}]
+    assert scores(project, project.rows()[1], "2") == [1]

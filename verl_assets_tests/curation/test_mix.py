@@ -69,8 +69,8 @@ def test_one_reward_routes_every_row_to_one_shape_and_range(project, mixed):
     for row in project.rows():
         truth, info = row["reward_model"]["ground_truth"], row["extra_info"]
         assert [score(row["data_source"], reply, truth, info) for reply in (truth, "no")] == [
-            {"score": 1.0, "acc": 1.0},
-            {"score": 0.0, "acc": 0.0},
+            1.0,
+            0.0,
         ]
         assert isinstance(info["tools_kwargs"]["adder"]["create_kwargs"], dict)
         part = project.rows(info["origin"]["recipe"])

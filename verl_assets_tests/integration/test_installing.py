@@ -56,7 +56,10 @@ def test_a_dg_project_materializes_a_recipe_through_the_component(project):
     run(
         *install, *project.root.glob("dist/*.whl"), f"dagster-dg-cli=={DG}", f"create-dagster=={DG}"
     )
-    quiet = {"DAGSTER_DG_UPDATE_CHECK_ENABLED": "0", "DG_CLI_CONFIG": str(project.root / "quiet.toml")}
+    quiet = {
+        "DAGSTER_DG_UPDATE_CHECK_ENABLED": "0",
+        "DG_CLI_CONFIG": str(project.root / "quiet.toml"),
+    }
     project.write("quiet.toml", "[cli.telemetry]\nenabled = false")
     scripts = project.root / "env/bin"
     project.spawn("project", "theirs", "--no-uv-sync", program=scripts / "create-dagster", **quiet)

@@ -5,7 +5,6 @@ import shutil
 
 import pytest
 
-from verl_assets.shipped.results import score_of
 from verl_assets.usercode import declared_needs
 from verl_assets_tests.project import sums
 
@@ -53,7 +52,7 @@ def test_a_copied_version_and_a_mix_of_it_work_without_the_users_folder(project,
     shutil.rmtree(project.root / "data")
     for copy in copies:
         score = runpy.run_path(str(copy / "reward.py"))["compute_score"]
-        assert [score_of(score("mine", reply, "4")) for reply in ("So 4", "So 5")] == [1, 0]
+        assert [score("mine", reply, "4") for reply in ("So 4", "So 5")] == [1, 0]
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """The reward function that a recipe's rows will meet in training."""
 
+import re
 import shutil
 import sys
 from dataclasses import dataclass, field
@@ -16,6 +17,7 @@ from verl_assets.rewards.side_files import hashes_of, link, merged, side_files
 from verl_assets.usercode import UserCode
 
 TRAINER_VARIABLE = "VERL_ASSETS_TRAINER_PYTHON"
+_ACC = re.compile(r"\bacc\b")
 _COSTS: tuple[Cost, ...] = ("quick", "slow", "paid")
 
 
@@ -124,8 +126,8 @@ def reward_function(reward: Reward, trainer_python: str) -> RewardFunction | Non
     )
     codes = tuple(file.codes)
     files = merged(scorer.files(), side_files(reward.files, [code.folder for code in codes]))
-    # A function's source does not show what it returns: a library may make the result.
-    says_acc = bool(reward.function) or scorer.pays_for_format
+    own_texts = [text for _, text in codes[0].sources] if reward.function else []
+    says_acc = any(map(_ACC.search, own_texts)) if own_texts else scorer.pays_for_format
     route = Route(
         digest=digest(source, hashes_of(files)),
         lowest=scorer.lowest,
