@@ -147,6 +147,7 @@ def prepare(
     kind = exports[0].manifest.kind
     if kind != "rl":  # the table's remarks on keys are about the RL trainer
         plan.release = replace(plan.release, unread={}, env={})
+        plan.unwritten = plan.release.sft_lacks
     plan.settings = joint_settings(exports, settings)
     plan.needs = {key: why for export in exports for key, why in export.needs.items()}
     policy = _add_model(plan, keys.MODEL if kind == "rl" else keys.SFT_MODEL, request.model)

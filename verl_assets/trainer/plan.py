@@ -28,6 +28,8 @@ class LaunchPlan:
     obstacles: list[Obstacle] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    unwritten: tuple[str, ...] = ()
+    """Keys that other settings follow from, and that the trainer does not take."""
 
     @property
     def given(self) -> dict[str, Override]:
@@ -87,7 +89,7 @@ class LaunchPlan:
         ours = {
             spelled(key): spelled(value) if str(value).startswith("${") else value
             for key, value in self.settings.items()
-            if key.lstrip("+") not in given
+            if key.lstrip("+") not in given and key not in self.unwritten
         }
         # Hydra wants a `+` on a key that its configuration lacks, and on no other.
         signs = {key.lstrip("+"): "+" * key.startswith("+") for key in self.settings | self.needs}
@@ -98,7 +100,8 @@ class LaunchPlan:
                 sign=signs.get(key, each.sign) if each.sign in ("", "+") else each.sign,
             )
             for each in self.typed
-            if given.get(key := todays_key(each.key)) is each or each.sign == "~"
+            if (key := todays_key(each.key)) not in self.unwritten
+            and (given.get(key) is each or each.sign == "~")
         ]
         return [*hydra_overrides(ours), *map(str, theirs)]
 

@@ -59,6 +59,8 @@ class Release:
     rl_settings: Mapping[str, Any] = field(default_factory=dict)
     """What later releases do by default."""
     env: Mapping[str, str] = field(default_factory=dict)
+    sft_lacks: tuple[str, ...] = ()
+    """Keys that its SFT trainer refuses, and does not need."""
 
     @property
     def number(self) -> tuple[int, ...]:
@@ -85,6 +87,7 @@ RELEASES = (
             "actor_rollout_ref.model.use_remove_padding": True,
         },
         env={"VLLM_USE_V1": "1"},
+        sft_lacks=(keys.GPUS, keys.NODES),
     ),
     Release("0.7.0", (SFT_MEDIA, SERVED_REWARD_MODEL, SHORT_CONTEXT), has_old_reward_keys=True),
     Release("0.7.1", (SFT_DATASET, ASYNC_REWARD, parser_feature("qwen3_coder"))),
