@@ -269,9 +269,9 @@ def test_a_reward_that_demands_the_tag_which_the_template_writes(run, project, v
     )
     reward = {"scorer": None, "function": "r.py:f", "reply": "<think>So.</think> Total: {answer}"}
     project.build(sums(2, 1), reward=reward)
-    assert problems(run("mine", model=model)) == {}
-    unaware = run("mine", model=model, settings={THINKING_OPENED: False})
-    assert "cannot_be_won" in problems(unaware)
+    result = run("mine", model=model)
+    assert (problems(result), scores(result, "right")) == ({}, [1, 1])
+    assert f"{THINKING_OPENED}=True" in result.command["command"]
 
 
 def test_terms_are_shown_and_a_reply_is_judged_by_acc(run, project, capsys):

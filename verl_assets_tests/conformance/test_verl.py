@@ -110,7 +110,10 @@ def test_every_export_opens_in_pandas_polars_and_datasets_3(built, tmp_path):
     ],
 )
 def test_verls_loader_takes_each_kind_of_reward_py(verl, audited, reward):
-    audited.write("recipes/own.py", "def score(reply, truth):\n    return f'>{truth}<' in reply")
+    own = (
+        "import re\ndef score(reply, truth):\n    return re.findall('r>(.*?)</', reply) == [truth]"
+    )
+    audited.write("recipes/own.py", own)
     rows = (
         [{"question": "Which?", "answer": "C"}] if reward.get("scorer") == "choice" else sums(3, 1)
     )
@@ -132,8 +135,8 @@ def test_the_audit_with_verls_scorers_passes_real_data_and_catches_a_free_win(au
     for name in ("gsm8k", "math"):
         audited.run("build", name, "--source", data / name)
         assert "failed" not in outcomes(audited, name)
-    rows = [{"question": "Which?", "answer": answer} for answer in ("7", "units")]
-    audited.build(rows, reward={"scorer": "math_dapo"}, max_rejected=0.5)
+    rows = [{"question": f"Which is {n}?", "answer": a} for n, a in enumerate(("7", "units"))]
+    audited.build(rows, reward={"scorer": "math_dapo", "implementation": "verl"}, max_rejected=0.5)
     assert audited.reasons() == {1: "won_by_empty_reply"}
     audited.build(sums(2), reward={"scorer": "prime_math"})
     assert outcomes(audited) == {"won": 2}
@@ -142,11 +145,11 @@ def test_the_audit_with_verls_scorers_passes_real_data_and_catches_a_free_win(au
 
 
 def test_the_audit_runs_solutions_and_right_programs_win(audited, data):
-    call = {"fn_name": "both", "inputs": [[1, 2]], "outputs": [[3]]}
+    call = {"fn_name": "both", "inputs": [[1, 2], [2, 2]], "outputs": [[3], [4]]}
     rows = [
         {"answer": call, "code": "def both(a, b): return a + b"},
         {
-            "answer": {"inputs": [["1", "2"]], "outputs": [["3"]]},
+            "answer": {"inputs": [["1", "2"], ["2", "2"]], "outputs": [["3"], ["4"]]},
             "code": "print(int(input()) + int(input()))",
         },
         {"answer": call, "code": "def both(a, b): return 0"},

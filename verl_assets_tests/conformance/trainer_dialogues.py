@@ -14,6 +14,7 @@ from verl.utils import hf_tokenizer
 
 MODEL = Path(sys.prefix) / "model"
 MEDIA_TOKENS = ["<|image_pad|>", "<|video_pad|>", "<|vision_start|>", "<|vision_end|>"]
+GLM_ROLES = ["<|system|>", "<|user|>", "<|assistant|>", "<|observation|>"]
 
 
 def real_template(name):
@@ -22,7 +23,8 @@ def real_template(name):
 
 def tokenizer_with(template):
     tokenizer = hf_tokenizer(str(MODEL))
-    tokenizer.add_special_tokens({"additional_special_tokens": MEDIA_TOKENS})
+    roles = GLM_ROLES if template.startswith("glm") else []
+    tokenizer.add_special_tokens({"additional_special_tokens": MEDIA_TOKENS + roles})
     tokenizer.chat_template = real_template(template)
     return tokenizer
 
