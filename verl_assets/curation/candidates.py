@@ -72,8 +72,8 @@ def candidates(rows: Dataset, executor: Executor) -> dict[str, np.ndarray]:
     for at, part in enumerate(parts):
         position = starts[part.split]
         for size, keys in next(results) if at in wanted else ():
-            keys[POSITION] += np.uint64(position)
-            found[part.split].append(keys)
+            found[part.split].append(placed := keys.copy())  # those from Ray are read-only
+            placed[POSITION] += np.uint64(position)
             position += size
         starts[part.split] += part.rows
     return {split: np.hstack(arrays) for split, arrays in found.items()}
