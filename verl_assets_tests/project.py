@@ -35,6 +35,12 @@ def sha256(path):
     return hashlib.sha256(Path(path).read_bytes()).hexdigest()
 
 
+def heed_signals():
+    """Tests in the background ignore Ctrl-C, and once Dagster has run in them, SIGTERM too."""
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.SIG_DFL)
+
+
 class Project:
     def __init__(self, root):
         self.root = root
@@ -72,8 +78,7 @@ class Project:
             stdout=log,
             stderr=subprocess.STDOUT,
             text=True,
-            # A shell that runs the tests in the background makes them ignore Ctrl-C.
-            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+            preexec_fn=heed_signals,
         )
 
     def spawn(self, *arguments, program="verl-assets", status=0, timeout=300, **variables):
