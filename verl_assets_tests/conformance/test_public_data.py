@@ -89,9 +89,7 @@ def test_nemotron_rows_come_back_equal(built, data):
 
     name = "nemotron_instruction_following"
     ours, source = parsed(name, name, lambda row: row["reward_model"]["ground_truth"])
-    for truth, row in zip(ours, source, strict=True):
-        given = [{k: v for k, v in (each or {}).items() if v is not None} for each in row["kwargs"]]
-        assert truth == {"instruction_id_list": row["instruction_id_list"], "kwargs": given}
+    assert ours == [{key: row[key] for key in ("instruction_id_list", "kwargs")} for row in source]
     ours, source = parsed(
         "nemotron_reasoning_gym", "reasoning_gym", lambda row: row["extra_info"]["metadata"]
     )

@@ -160,7 +160,8 @@ def test_the_audit_runs_solutions_and_right_programs_win(audited, data):
     assert audited.manifest()["audit"]["rows"] == {"passed": 2, "failed": 1, "not_audited": 1}
     audited.write("recipes/apps.yaml", "extends: apps\nmax_rejected: 0")
     audited.run("build", "apps", "--source", data / "apps/test.jsonl")
-    assert audited.manifest("apps")["audit"]["rows"] == {"passed": 5}
+    # The tests of three of them all expect one output.
+    assert audited.manifest("apps")["audit"]["rows"] == {"passed": 2, "won_by_a_cheat": 3}
 
 
 def test_each_tool_has_a_mapping_on_each_row(verl, project):
