@@ -62,12 +62,20 @@ def _quoted(text: str, indent: str = "") -> str:
 
 def _imports(text: str, module: str, packages: set[str]) -> Iterator[tuple[ast.ImportFrom, str]]:
     """Each import from one of `packages`, with the full name of the module that it reads."""
-    for node in ast.walk(syntax_tree(text)):
+    for node in _statements(syntax_tree(text)):
         if isinstance(node, ast.ImportFrom):
             relative = "." * node.level + (node.module or "")
             origin = resolve_name(relative, module.rpartition(".")[0])
             if origin.partition(".")[0] in packages:
                 yield node, origin
+
+
+def _statements(node: ast.AST) -> Iterator[ast.AST]:
+    """At any depth. `ast.walk` would visit every expression too, which is far slower."""
+    for block in ("body", "orelse", "handlers", "finalbody", "cases"):
+        for statement in getattr(node, block, ()):
+            yield statement
+            yield from _statements(statement)
 
 
 def _binding(origin: str, alias: ast.alias) -> str:
