@@ -62,5 +62,5 @@ def installation_digest() -> str:
     """The same, and the release of each library that this package depends on."""
     lines = metadata.requires("verl-assets") or []
     names = sorted({re.split(r"[^\w.-]", line)[0] for line in lines})
-    found = [each for name in names for each in metadata.distributions(name=name)]
-    return digest(code_digest(), sorted({(each.name, each.version) for each in found}))
+    found = {(name, each.version) for name in names for each in metadata.distributions(name=name)}
+    return digest(code_digest(), sorted(found))
