@@ -198,6 +198,9 @@ class Trial:
         is_plain = self._is_answer and not row.solution
         odd = probes.unnatural(right) if is_plain else None
         asked = [marker.form for marker in markers_of(row.asked)]
+        spellings = _written(form, probes.respellings(right) if is_plain else ())
+        # One that wins is enough, and the last is the quickest to score. The sample gets all.
+        spare = spellings[:-1] if row.question is None else []
         kinds = {
             "the format that the prompt asks for": [
                 (thought + each).replace("{answer}", right)
@@ -205,7 +208,7 @@ class Trial:
                 for each in asked
             ],
             "the answer as a model would write it": _written(form, odd.spellings if odd else ()),
-            "another spelling": _written(form, probes.respellings(right) if is_plain else ()),
+            "another spelling": spellings[len(spare) :],
             "the source's worked solution": [row.worked] if row.worked and is_plain else [],
             "the bare answer": [right] if is_plain and not row.names_a_format else [],
         }
@@ -215,6 +218,9 @@ class Trial:
         as_asked, natural, respelled, worked, bare = (
             any(each.won for each in scored if each.what == what) for what in kinds
         )
+        if not respelled:
+            rest = yield from self._score([Probe("another spelling", each, None) for each in spare])
+            respelled = any(each.won for each in rest)
         if worked or respelled:
             self.ruling.outcome = RowOutcome.SOLUTION if worked else RowOutcome.RESPELLED
         self.ruling.needs_format = is_plain and not (row.names_a_format or bare)
