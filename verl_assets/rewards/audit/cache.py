@@ -53,6 +53,7 @@ class AuditCache:
 def _connect(file: Path) -> sqlite3.Connection:
     file.parent.mkdir(parents=True, exist_ok=True)
     database = sqlite3.connect(file, timeout=_LOCK_SECONDS)
+    database.execute("PRAGMA synchronous = OFF")  # all of it can be redone
     database.execute("CREATE TABLE IF NOT EXISTS answers (key PRIMARY KEY, value) WITHOUT ROWID")
     return database
 

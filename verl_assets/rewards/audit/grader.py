@@ -102,13 +102,12 @@ class Grader:
         new = [line for line in keys if line not in grades]
 
         def run(start: int) -> None:
-            some = new[start : start + _CASES_PER_REQUEST]
-            try:
-                self._grade_into(grades, some, threads, offline)
-            finally:
-                found = {keys[line]: grades.get(line) for line in some}
-                scored = {key: each for key, each in found.items() if isinstance(each, Scores)}
-                cache.put({key: [[*s], s.accs, s.is_uneven] for key, s in scored.items()})
+            self._grade_into(grades, new[start : start + _CASES_PER_REQUEST], threads, offline)
+
+        def keep(some: list[bytes]) -> None:
+            found = {keys[line]: grades.get(line) for line in some}
+            scored = {key: each for key, each in found.items() if isinstance(each, Scores)}
+            cache.put({key: [[*s], s.accs, s.is_uneven] for key, s in scored.items()})
 
         starts = range(0, len(new), _CASES_PER_REQUEST)
         if threads == 1 and len(starts) > 1:
@@ -117,8 +116,13 @@ class Grader:
                 list(pool.map(run, starts))
             finally:
                 pool.shutdown(wait=False, cancel_futures=True)
+                keep(new)  # at once, since a quick reward costs less than many small writes
         else:
-            list(map(run, starts))
+            for start in starts:
+                try:
+                    run(start)
+                finally:
+                    keep(new[start : start + _CASES_PER_REQUEST])
         return [grades[line] for line in lines]
 
     def recall(self, case: Case, cache: AuditCache) -> Scores | None:
