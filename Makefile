@@ -7,8 +7,8 @@ OLD_READER := .venv-datasets3
 RELEASES := .verl-releases
 MODEL := HuggingFaceTB/SmolLM2-135M-Instruct
 TESTS := verl_assets_tests
-# verl's scorers, for the audit. verl's own dependencies would break Dagster, so none are installed;
-# the others are what its geometry and Numina scorers import.
+# verl's scorers, for `implementation: verl` and `check`. verl's own dependencies would break Dagster,
+# so none are installed; the others are what its geometry and Numina scorers import.
 SCORERS := verl==0.9.1 mathruler==0.1.0 pylatexenc==2.11 sympy mpmath
 
 export DAGSTER_DISABLE_TELEMETRY := 1
