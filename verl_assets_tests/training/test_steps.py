@@ -17,8 +17,7 @@ def test_a_tool_is_called_in_the_templates_own_format(verl, project):
     )
     replies = [f"So.\n</think>\n\n{text}" for text in (RIGHT, call, WRONG)]
     metrics = rl_step(project, "mine", "--model", "tiny", replies=replies)
-    turns = next(value for key, value in metrics.items() if key.endswith("num_turns/max"))
-    assert (turns >= 4, metrics["actor/grad_norm"] > 0) == (True, True)
+    assert (metrics["training/num_turns/max"] >= 4, metrics["actor/grad_norm"] > 0) == (True, True)
 
 
 def test_images(verl, project):
