@@ -7,6 +7,7 @@ OLD_READER := .venv-datasets3
 RELEASES := .verl-releases
 MODEL := HuggingFaceTB/SmolLM2-135M-Instruct
 TESTS := verl_assets_tests
+SLOW := $(addprefix $(TESTS)/,orchestration sources/test_drafting.py sources/test_hub.py)
 # verl's scorers, for `implementation: verl` and `check`. verl's own dependencies would break Dagster,
 # so none are installed; the others are what its geometry and Numina scorers import.
 SCORERS := verl==0.9.1 mathruler==0.1.0 pylatexenc==2.11 sympy mpmath
@@ -15,13 +16,16 @@ export DAGSTER_DISABLE_TELEMETRY := 1
 export HF_HUB_DISABLE_TELEMETRY := 1
 export RAY_USAGE_STATS_ENABLED := 0
 
-.PHONY: demo test lint ui integration conformance training bench docs constraints
+.PHONY: demo test test-slow lint ui integration conformance training bench docs constraints
 
 demo: .venv/.core
 	$(BIN)/verl-assets build demo
 
 test: .venv/.dev
-	$(BIN)/pytest -q -n 2
+	$(BIN)/pytest -q -n 2 $(addprefix --ignore=,$(SLOW))
+
+test-slow: .venv/.dev
+	$(BIN)/pytest -q -n 2 $(SLOW)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
