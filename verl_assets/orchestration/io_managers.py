@@ -22,7 +22,7 @@ EXPORT_IO = "verl_assets_export_io"
 
 
 def folders(build: Build) -> dict[str, dg.MetadataValue[Any]]:
-    places = {"work_folder": build.work, "export_folder": build.destinations[0]}
+    places = {"work_folder": str(build.work), "export_folder": build.destinations[0]}
     return {name: dg.MetadataValue.path(place) for name, place in places.items()}
 
 
