@@ -26,7 +26,9 @@ def test_images(verl, project):
     project.build(sums(2, 1), prompt="<image>{{ question }}", images="{{ 'a.png' }}")
     # Without padding, verl gives this kind of model flash attention, which needs a GPU.
     padded = "actor_rollout_ref.model.use_remove_padding=False"
-    metrics = rl_step(project, "mine", "--model", "tiny", padded, replies=[RIGHT, WRONG])
+    # verl 0.9.1 takes the wrong axis of the position ids if all sequences have one length.
+    replies = [RIGHT, f"I am not sure.\n{WRONG}"]
+    metrics = rl_step(project, "mine", "--model", "tiny", padded, replies=replies)
     assert (metrics["critic/score/mean"], metrics["actor/grad_norm"] > 0) == (1 / 4, True)
 
 
