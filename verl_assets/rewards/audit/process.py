@@ -140,14 +140,12 @@ class RewardProcess:
         return redact(text, code=self._function.source)
 
     def _next_answer(self, seconds: float) -> dict[str, Any]:
-        silent_since = None  # reading the clock is slow, so only silence is timed
+        heard = self.clock.read()
         while not self._lines:
             if select.select([self._child.stdout], [], [], TICK_SECONDS)[0]:
                 self._receive()
-                silent_since = None
-            elif silent_since is None:
-                silent_since = self.clock.read()
-            elif self.clock.read() - silent_since > seconds:
+                heard = self.clock.read()
+            elif self.clock.read() - heard > seconds:
                 detail = f"the reward function took over {seconds:g} s (see `reward.timeout`)"
                 raise LostError(RowError("reward_timeout", detail), was_killed=True)
         return dict(json.loads(self._lines.popleft()))
