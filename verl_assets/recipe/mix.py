@@ -21,7 +21,7 @@ class MixPart(Section):
     """Its name or file. It may be a mix itself."""
     path: str | None = None
     """In place of a recipe, a parquet file in verl's shape from elsewhere. It is training data,
-    unless its name says `test` or `validation`."""
+    unless its name says `test`, `validation` or `holdout`."""
     function: Function | None = None
     """That file's reward function, where verl has no scorer for its `data_source`."""
     weight: float | None = Field(default=None, gt=0)

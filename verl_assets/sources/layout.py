@@ -3,6 +3,7 @@
 import fnmatch
 import json
 import re
+from collections import defaultdict
 from collections.abc import Callable, Collection
 from pathlib import PurePosixPath
 
@@ -24,6 +25,12 @@ SPLIT_WORDS = {
     "val": "validation",
     "dev": "validation",
 }
+_FILLER = "(?:data|sets?|splits?|files?|rows|examples|samples|questions|problems)*"
+_SPLIT_WORD = re.compile(f"(?<![a-z]){_FILLER}({'|'.join(SPLIT_WORDS)}){_FILLER}(?![a-z])")
+"""Finds one in `testset` and `dataval`, and none in `latest`, `testament` or `interval`."""
+_CAPITAL_WORD = re.compile(r"(?=[A-Z][a-z])|(?<=[a-z])(?=[A-Z])")
+# Not `dev` or `eval`, as in DevOps and HumanEval.
+_HELD_OUT_WORD = re.compile(r"(?<![a-z])(?:test|val|validation|h[eo]ld[-_ ]*out)(?:set)?(?![a-z])")
 _SHARD = re.compile(r"[-_.]\d+(?:-of-\d+.*)?$")
 _HUB_SHARD = re.compile(r"data/(\w+(?:\.\w+)*)-\d{5}-of-\d{5}[^/]*")
 _ANONYMOUS = re.compile(r"\d+|part[-_]\d.*")
@@ -109,7 +116,7 @@ def by_name(data: list[str], place: str, below: str = "", asked: Collection[str]
         if (found := _HUB_SHARD.fullmatch(path))
     }
     splits = splits or {name: split for name, path in paths.items() if (split := _split_of(path))}
-    splits = splits or dict.fromkeys(paths, "train")
+    splits = splits or _counterparts(paths) or _all_for_training(paths, place)
     has_tables = any(format_of(name)[0] in (".parquet", ".arrow") for name in splits)
     layout: Layout = {}
     for name in paths:
@@ -127,8 +134,9 @@ def by_name(data: list[str], place: str, below: str = "", asked: Collection[str]
 
 def split_in_name(name: str) -> str:
     """The one split that a file's name speaks of, or else `train`."""
-    found = _split_words(_stem(name))
-    return found.pop() if len(found) == 1 else "train"
+    if found := _split_words(_stem(name)):
+        return found.pop() if len(found) == 1 else "train"
+    return "test" if _may_be_held_out(_stem(name)) else "train"
 
 
 def merged_folders(layout: Layout) -> list[str]:
@@ -156,7 +164,7 @@ def _stem(name: str) -> str:
 
 
 def _split_words(text: str) -> set[str]:
-    words = [word for word in re.findall("[a-z]+", text.lower()) if word in SPLIT_WORDS]
+    words = _SPLIT_WORD.findall(text.lower())
     return {SPLIT_WORDS[word] for word in words if not word.startswith("eval") or len(words) == 1}
 
 
@@ -173,6 +181,34 @@ def _split_of(name: str) -> str | None:
         if found:
             return found.pop()
     return None
+
+
+def _counterparts(paths: dict[str, str]) -> dict[str, str]:
+    """The splits of files whose names differ only in a split's word: `MathTrain`, `MathTest`."""
+    by_rest: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)
+    for name, path in paths.items():
+        text = "/".join([*_plain_folders(path), _stem(path)]).lower()
+        text = re.sub(r"[\d_ -]+(?:of[\d_ -]+)?$", "", text)  # a shard's number
+        for word, split in SPLIT_WORDS.items():
+            for found in re.finditer(word, text):
+                by_rest[text[: found.start()], text[found.end() :]][name] = split
+    groups = [group for group in by_rest.values() if {"train"} < set(group.values())]
+    return {name: split for group in groups for name, split in group.items()}
+
+
+def _all_for_training(paths: dict[str, str], place: str) -> dict[str, str]:
+    for name, path in paths.items() if len(paths) > 1 else ():
+        if any(map(_may_be_held_out, [*_plain_folders(path), _stem(path)])):
+            raise RecipeError(
+                f"In {place}, {name} may be held out, but no file is plainly named for a split. "
+                "Rename them, as in math_train and math_test, or name each split's files in "
+                "`source.files`."
+            )
+    return dict.fromkeys(paths, "train")
+
+
+def _may_be_held_out(text: str) -> bool:
+    return bool(_HELD_OUT_WORD.search(_CAPITAL_WORD.sub(" ", text).lower()))
 
 
 def _own_split(name: str) -> str:

@@ -168,3 +168,55 @@ def test_keep_source_publishes_the_very_bytes(project):
     kwargs = [json.loads(truth)["kwargs"] for truth in project.truths(name)]
     assert kwargs == [[None, {"num_bullets": 3}], [None], [{}, {"last_word": "leaf"}]]
     assert "one JSONL file" in project.build(FIXTURES / "words.csv", keep_source=True, status=2)
+
+
+@pytest.mark.parametrize(
+    ("train", "other", "split"),
+    [
+        ("TrainData.csv", "TestData.csv", "test"),
+        ("trainset.csv", "testset.csv", "test"),
+        ("train2.csv", "TEST_SET.jsonl", "test"),
+        ("TRAININGDATA.csv", "devset.csv", "validation"),
+        ("dataTrain.csv", "ValidationSet.csv", "validation"),
+        ("TrainSet/a.csv", "TestSet/a.csv", "test"),
+        ("GSM8KTrain.jsonl", "GSM8KTest.jsonl", "test"),
+        ("mathtrainv2.csv", "mathevalv2.csv", "test"),
+        ("DevOpsTrain/a.csv", "DevOpsVal/a.csv", "validation"),
+    ],
+)
+def test_a_split_is_found_in_words_that_are_run_together(train, other, split):
+    assert by_name([other, train], "here") == {"train": [train], split: [other]}
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        "constraints.csv contest.csv interval.csv latest.csv",
+        "DevOps.csv HumanEval.csv devices.csv testament.csv values.csv",
+    ],
+)
+def test_a_word_that_only_contains_a_split_names_none(names):
+    assert by_name(names.split(), "here") == {"train": names.split()}
+
+
+@pytest.mark.parametrize(
+    "name", ["MathTest.csv", "GSM8KTest.csv", "holdout.csv", "held_out.csv", "HeldOut/a.csv"]
+)
+def test_a_file_that_may_be_held_out_is_not_trained_on_with_the_rest(name):
+    with pytest.raises(RecipeError, match=f"{name} may be held out"):
+        by_name(["rows.csv", name], "here")
+
+
+@pytest.mark.parametrize("name", ["TestData", "MathTest", "holdout"])
+def test_a_file_in_a_mix_is_held_out_however_its_name_says_so(project, name):
+    project.build(sums(5), name="made", source={"test_size": 2})
+    project.write(f"{name}.parquet", (project.export("made") / "test.parquet").read_bytes())
+    parts = f"[../{name}.parquet, ../data/made/train.parquet]"
+    project.write("recipes/mine.yaml", f"mix: {{parts: {parts}}}")
+    project.run("build", "mine")
+    assert project.prompts(split="test") == project.prompts("made", "test")
+
+
+def test_all_shards_go_with_a_counterpart():
+    names = ["MathTrain1.csv", "MathTrain2.csv", "MathTest1.csv"]
+    assert by_name(names, "here") == {"train": names[:2], "test": names[2:]}
