@@ -100,6 +100,12 @@ class Source(Section):
     def _joined_key(cls, key: Any) -> Any:
         return "/".join(map(str, key)) if isinstance(key, list) else key
 
+    @property
+    def notes(self) -> list[str]:
+        """What a build says of a key that has no effect."""
+        is_unused = self.files and not (self.path or self.hub)
+        return ["`source.files` was not used: it goes with `path` or `hub`."] if is_unused else []
+
     def without_origin(self) -> "Source":
         """How to read the data, wherever it is."""
         return self.model_copy(update=dict.fromkeys(ORIGIN_KEYS))

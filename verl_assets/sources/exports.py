@@ -60,4 +60,4 @@ class RecipeExport:
         files = pinned_files(export, self.name, self.downloads)
         chosen = layout.chosen({split: [split] for split in files}, self.source, False)
         splits = {name: files[split] for name, split in chosen.items()}
-        return Snapshot(splits, {"recipe": self.name, "version": export.version})
+        return Snapshot(splits, {"recipe": self.name, "version": export.version}, self.source.notes)

@@ -33,7 +33,8 @@ class Function:
             name: [self.downloads.keep(f"{name}.jsonl", self._lines(split if by_split else None))]
             for name, split in wanted.items()
         }
-        return Snapshot(files, {"function": self.source.function}, image_root=self.code.folder)
+        origin = {"function": self.source.function}
+        return Snapshot(files, origin, self.source.notes, self.code.folder)
 
     def _lines(self, split: str | None) -> Iterator[bytes]:
         function, count = self.code.load(), 0

@@ -13,6 +13,7 @@ from verl_assets.recipe.source import Source
 from verl_assets.sources import configs, layout, unread
 from verl_assets.sources.layout import Layout
 
+_NOT_IN_FILES = "not in `source.files`"
 _NUMBERED_SHARD = re.compile(r"(.*[-_])(\d+)-of-(\d+)")
 _TABLE_LOGS = {
     "a Delta Lake": re.compile(r"(|.*/)_delta_log/"),
@@ -61,7 +62,7 @@ def select(listing: FileListing, source: Source) -> Selection:
     if source.files:
         visible = [name for name in listing.names if not name.endswith("/")]
         selection.splits = layout.named_files(source.files, visible, listing.place, source.format)
-        others = "not in `source.files`"
+        others = _NOT_IN_FILES
     elif saved := layout.saved_dataset(listing.names, listing.read):
         selection.splits, others = saved, "not listed by the saved dataset"
     elif data:
@@ -69,10 +70,20 @@ def select(listing: FileListing, source: Source) -> Selection:
         refuse_tables(listing.names, selection.files, listing.place)
     else:
         raise _no_data(listing, source, selection)
-    return finish(selection, data, others, source, listing.lenient)
+    return _with_splits_chosen(selection, data, others, source, listing.lenient)
 
 
 def finish(
+    selection: Selection, data: list[str], others: str, source: Source, lenient: bool
+) -> Selection:
+    """Apply `source.files` and `source.splits` to one file, or to the matches of a glob."""
+    if source.files:
+        selection.splits = layout.named_files(source.files, data, str(source.path), source.format)
+        others = _NOT_IN_FILES
+    return _with_splits_chosen(selection, data, others, source, lenient)
+
+
+def _with_splits_chosen(
     selection: Selection, data: list[str], others: str, source: Source, lenient: bool
 ) -> Selection:
     """Apply `source.splits`, and give the reason `others` to the `data` files in no split."""

@@ -65,9 +65,11 @@ class Web:
         return digest(self.url, tag) if tag else None
 
     def snapshot(self) -> Snapshot:
-        splits = layout.chosen({"train": [self.url]}, self.source, self.lenient)
         with self._get() as response:
             name = self._name(response)
+            files = self.source.files or {"train": name}
+            found = layout.named_files(files, [name], redact(self.url), self.source.format)
+            splits = layout.chosen(found, self.source, self.lenient)
             file = self.downloads.keep(name, self._body(response))
         with Path(file.path).open("rb") as stream:
             start = stream.read(256)

@@ -220,3 +220,32 @@ def test_a_file_in_a_mix_is_held_out_however_its_name_says_so(project, name):
 def test_all_shards_go_with_a_counterpart():
     names = ["MathTrain1.csv", "MathTrain2.csv", "MathTest1.csv"]
     assert by_name(names, "here") == {"train": names[:2], "test": names[2:]}
+
+
+def test_files_also_place_one_file_and_the_matches_of_a_glob(project):
+    project.write("d/a.jsonl", sums(2))
+    lone = project.write("d/b.jsonl", sums(1, 5))
+    files = {"train": "a.jsonl", "test": "b.jsonl"}
+    project.build(project.root / "d/*.jsonl", source={"files": files})
+    assert (project.truths(), project.truths(split="test")) == (["0", "2"], ["10"])
+    project.build(lone, source={"files": {"test": "b.jsonl"}})
+    assert list(project.manifest()["splits"]) == ["test"]
+    assert "has no file 'a.jsonl'" in project.build(lone, source={"files": files}, status=2)
+
+
+def test_files_also_place_the_file_at_a_url(project):
+    project.write("site/rows.jsonl", sums(3))
+    handler = functools.partial(SimpleHTTPRequestHandler, directory=project.root / "site")
+    with serving(handler) as url:
+        project.build(f"{url}/rows.jsonl", source={"files": {"test": "rows.jsonl"}})
+        output = project.build(f"{url}/rows.jsonl", source={"files": {"test": "b"}}, status=2)
+    assert list(project.manifest()["splits"]) == ["test"]
+    assert "has no file 'b'" in output
+
+
+@pytest.mark.parametrize("origin", [{"function": "made.py:rows"}, {"recipe": "made"}])
+def test_files_beside_a_source_that_has_none_are_reported(project, origin):
+    project.write("recipes/made.py", f"def rows():\n    return {sums(2)}")
+    project.build(sums(2), name="made")
+    output = project.build(source={**origin, "files": {"test": "a.jsonl"}})
+    assert "`source.files` was not used" in output
