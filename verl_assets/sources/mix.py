@@ -12,6 +12,7 @@ from verl_assets.digests import digest
 from verl_assets.errors import RecipeError, RowError
 from verl_assets.formats.dialogue import DIALOGUE, restored, without_padding
 from verl_assets.manifest.model import Manifest
+from verl_assets.manifest.splits import training_split
 from verl_assets.recipe.mix import Mix
 from verl_assets.records.arrow_files import parquet_tables, plain_type
 from verl_assets.records.batch import positions
@@ -52,10 +53,10 @@ def sizes(mix: Mix, available: dict[str, int]) -> dict[str, int]:
 
 def mixed_chunks(mix: Mix, snapshot: Snapshot, split: str) -> Iterator[Chunk]:
     manifests = {name: part.manifest for name, part in snapshot.parts.items()}
-    available = {
-        n: m.splits[split].rows_out if split in m.splits else 0 for n, m in manifests.items()
-    }
-    wanted = sizes(mix, available) if split == "train" else available
+    available, trained = _rows_in(split, manifests), training_split(snapshot.splits)
+    # For every split, so that a count or weight is refused where nothing is trained on.
+    drawn_sizes = sizes(mix, _rows_in(trained, manifests))
+    wanted = drawn_sizes if split == trained else available
     for name, part in manifests.items():
         # RandomState, since NumPy promises that its stream never changes.
         random = np.random.RandomState(int(digest(mix.seed, name)[:8], 16))
@@ -73,6 +74,10 @@ def mixed_chunks(mix: Mix, snapshot: Snapshot, split: str) -> Iterator[Chunk]:
                 for at in positions(pc.invert(keep))
             }
             yield Chunk(Records(whole.filter(keep), keep.true_count), left)
+
+
+def _rows_in(split: str | None, manifests: dict[str, Manifest]) -> dict[str, int]:
+    return {n: m.splits[split].rows_out if split in m.splits else 0 for n, m in manifests.items()}
 
 
 def _json_texts(values: Any) -> pa.Array:

@@ -15,6 +15,7 @@ from verl_assets.manifest import keys
 from verl_assets.manifest.model import REWARD, Ledger, Manifest, Need, version_folder
 from verl_assets.manifest.published import PublishedVersion
 from verl_assets.manifest.routes import PinnedRoute
+from verl_assets.manifest.splits import training_split
 from verl_assets.recipe.mix import Mix, MixPart
 from verl_assets.recipe.source import Source
 from verl_assets.records.arrow_files import parquet_tables, plain_type
@@ -52,6 +53,8 @@ class Parts:
             own, parts[part.name] = self._foreign(part) if part.path else self._ours(part)
             for split, files in own.items():
                 splits.setdefault(split, []).extend(files)
+        for name, pinned in parts.items():
+            _require_trained_on(name, list(pinned.manifest.splits), training_split(splits))
         versions = {name: part.manifest.version for name, part in parts.items()}
         return Snapshot(splits, {"mix": versions}, parts=parts)
 
@@ -155,6 +158,17 @@ class Parts:
                     "Write a recipe for it, or check `mix.kind`."
                 )
         return schema
+
+
+def _require_trained_on(name: str, splits: list[str], trained: str | None) -> None:
+    """A split of another name, such as `aime`, may be a benchmark, and so stays beside it."""
+    own = training_split(splits)
+    if own and own != trained and "train" in own.lower():
+        renamed = ", ".join(f"{trained if split == own else split}: {split}" for split in splits)
+        raise RecipeError(
+            f"The mix trains on the split `{trained}`, so it would not train on `{own}` of {name}. "
+            f"Rename that in the `source` of {name}, as in `splits: {{{renamed}}}`."
+        )
 
 
 def _column_names(schema: pa.Schema) -> set[str]:

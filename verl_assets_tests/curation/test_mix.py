@@ -97,3 +97,32 @@ def test_parts_that_cannot_be_routed_are_refused(project, mixed):
     assert "no reward function to route to" in mixed("words", "learned", status=2)
     project.recipe(sums(2), name="twin", data_source="words")
     assert "share the data_source 'words'" in mixed("words", "twin", status=2)
+
+
+def with_splits(project, name, **splits):
+    for split, records in splits.items():
+        project.write(f"{name}/{split}.jsonl", records)
+    files = {split: f"{split}.jsonl" for split in splits}
+    project.recipe(project.root / name, name=name, source={"files": files})
+
+
+def test_the_draw_is_from_the_split_that_is_trained_on(project, mixed):
+    with_splits(project, "chat", train_sft=sums(9, 200), test_sft=sums(4, 300))
+    mixed({"recipe": "chat", "count": 3})
+    assert [len(project.rows(split=split)) for split in ("train_sft", "test_sft")] == [3, 4]
+
+
+def test_training_splits_of_different_names_are_refused(project, mixed):
+    with_splits(project, "chat", train_sft=sums(3, 200), test_sft=sums(4, 300))
+    assert "`splits: {train: train_sft, test_sft: test_sft}`" in mixed("chat", "own", status=2)
+
+
+def test_a_benchmark_with_a_split_of_its_own_name_is_not_trained_on(project, mixed):
+    with_splits(project, "bench", aime=sums(3, 200))
+    mixed("bench", "own")
+    assert (origins(project), len(project.rows(split="aime"))) == (["own"] * 10, 3)
+
+
+def test_a_count_of_a_part_with_no_training_rows_is_refused(project, mixed):
+    with_splits(project, "bench", test=sums(3))
+    assert "training rows of bench" in mixed({"recipe": "bench", "count": 2}, status=2)
