@@ -56,7 +56,9 @@ class Parts:
         for name, pinned in parts.items():
             _require_trained_on(name, list(pinned.manifest.splits), training_split(splits))
         versions = {name: part.manifest.version for name, part in parts.items()}
-        return Snapshot(splits, {"mix": versions}, parts=parts)
+        is_size_unused = self.mix.size and not any(part.weight for part in self.mix.parts)
+        notes = ["`mix.size` was not used: no part has a `weight`."] if is_size_unused else []
+        return Snapshot(splits, {"mix": versions}, notes, parts=parts)
 
     def _export(self, part: MixPart) -> PublishedVersion:
         return current_export(part.name, self.settings)

@@ -126,3 +126,8 @@ def test_a_benchmark_with_a_split_of_its_own_name_is_not_trained_on(project, mix
 def test_a_count_of_a_part_with_no_training_rows_is_refused(project, mixed):
     with_splits(project, "bench", test=sums(3))
     assert "training rows of bench" in mixed({"recipe": "bench", "count": 2}, status=2)
+
+
+def test_a_size_that_no_weight_shares_is_reported(project, mixed):
+    assert "`mix.size` was not used" in mixed("own", size=3)
+    assert "`mix.size`" not in mixed({"recipe": "own", "weight": 1}, size=3)
