@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import yaml
 
+from verl_assets.drafting import shapes
 from verl_assets.drafting.fields import Field, Fields
 
 if TYPE_CHECKING:
@@ -100,6 +101,12 @@ class Draft:
     def filter(self, condition: str, share: float, others: str) -> None:
         """Filter whatever the sample shows, since a later row that fails would be misread."""
         self.filters.setdefault(condition, (share, others))
+
+    def filter_several(self, answers: Field) -> None:
+        """For a recipe that reads only the first item of a list of answers."""
+        share = answers.share(shapes.has_one_value)
+        distinct = f"{answers.expression} | unique(case_sensitive=true) | list"
+        self.filter(f"{distinct} | length < 2", share, "list several answers")
 
     def spare_all_but(self, fields: Fields, *keys: str) -> None:
         self.spare += [field for field in fields.top if field.key not in keys]

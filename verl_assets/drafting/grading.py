@@ -51,6 +51,8 @@ class Grading:
     """A sentence for the prompt, before the scorer's own."""
     filters: tuple[tuple[str, float, str], ...] = ()
     """For `Draft.keep`."""
+    first_of: Field | None = None
+    """The list of which `answer` is the first item."""
 
     def add_to(self, draft: Draft, question: QuestionFields) -> None:
         question.add_to(draft, ending(self.scorer, question, self.request))
@@ -63,6 +65,8 @@ class Grading:
             draft.reasons.append(f"extractor: {self.extract}")
         for condition, share, others in self.filters:
             draft.keep(condition, share, others, always=True)
+        if self.first_of:
+            draft.filter_several(self.first_of)
 
     def keeping(self, condition: str, share: float, others: str) -> "Grading":
         return replace(self, filters=(*self.filters, (condition, share, others)))
@@ -124,19 +128,18 @@ def _with_aliases(answer: Field, fields: Fields) -> Field:
 def _of_lists(answer: Field, question: QuestionFields, sure: bool) -> Grading | None:
     first = answer.first_item()
     is_alternatives = sure or answer.key not in (*_ALL_NEEDED, *names.REPLIES)
-    single = answer.share(lambda items: len(set(map(text_of, items))) == 1)
+    single = answer.share(shapes.has_one_value)
     found = _of_solutions(first, question, sure) or _of_values(first, question, sure)
     if found is None:
         return None
-    only = f"{answer.expression} | unique | list | length == 1"
     if found.scorer not in ("search_qa", "exact") or found.extract or found.request:
         if single >= 0.9:
-            return found.keeping(only, single, "list several answers")
+            return replace(found, first_of=answer)
     elif is_alternatives and first.share(_loses_meaning) <= 0.1 and _signs(first) <= 0.01:
         grading = replace(found, scorer="search_qa", why="each row lists its accepted answers")
         return replace(grading, answer=answer)
     elif single >= 0.9:
-        return replace(found, scorer="exact").keeping(only, single, "list several answers")
+        return replace(found, scorer="exact", first_of=answer)
     raise UnsureError(
         f"`{answer.name}` lists several answers in a row. Cannot tell whether a reply needs one "
         "of them or all, and the scorer for lists would ignore signs and decimal points.",

@@ -41,6 +41,10 @@ def is_texts(value: Any) -> bool:
     return isinstance(value, list) and all(map(is_text, value))
 
 
+def has_one_value(items: list[Any]) -> bool:
+    return len(set(map(text_of, items))) == 1
+
+
 def has_keys(value: Any, *keys: str) -> bool:
     return isinstance(value, dict) and all(key in value for key in keys)
 

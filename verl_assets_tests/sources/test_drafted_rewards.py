@@ -141,3 +141,25 @@ def test_all_the_right_letters_are_asked_for(project, answers, flags):
     built(project, rows, *flags)
     assert "Several options may be right" in shown(project, 1)
     assert paid(project, 0, "<answer>C, A</answer>", "<answer>A</answer>") == [1, 0]
+
+
+def marked(n, right):
+    return [int(at in right) for at in range(len(four(n)))]
+
+
+@pytest.mark.parametrize(
+    "answers",
+    [
+        lambda n, right: {"answer": [str(n + 20 + at) for at in right]},
+        lambda n, right: {"answer": [{"text": f"x^{n + at}"} for at in right]},
+        lambda n, right: {"choices": four(n), "answer": ["ABCD"[at] for at in right]},
+        lambda n, right: {"mc1_targets": {"choices": four(n), "labels": marked(n, right)}},
+        lambda n, right: {"target_scores": dict(zip(four(n), marked(n, right), strict=True))},
+    ],
+)
+def test_a_row_with_more_right_answers_than_the_sampled_ones_is_filtered(project, answers):
+    rows = [{"question": city(n), **answers(n, [0] if n < 8 else [0, 2])} for n in range(9)]
+    project.run("new", "mine", "--from", project.write("rows.jsonl", rows[:8]))
+    project.write("rows.jsonl", rows)
+    project.run("build", "mine")
+    assert project.reasons() == {8: "filtered"}

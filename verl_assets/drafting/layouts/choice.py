@@ -6,7 +6,7 @@ from typing import Any
 
 from verl_assets.drafting import names, shapes
 from verl_assets.drafting.draft import Draft, UnsureError, Wanted, listed
-from verl_assets.drafting.fields import Field, Fields, text_of
+from verl_assets.drafting.fields import MOST, Field, Fields, text_of
 from verl_assets.drafting.grading import SEVERAL_OPTIONS, ending
 from verl_assets.drafting.question import QuestionFields, find_question, shows_options
 from verl_assets.errors import RowError
@@ -27,6 +27,7 @@ _POINTERS = (
     *names.ANSWERS,
     *("correct", "label", "labels", "target", "gold", "solution", "output"),
 )
+_NOT_ONE_RIGHT = "mark several options as right, or none"
 _ASKS = ("ctx", "goal", "sentence", "startphrase", "context", "text", "choices")
 
 
@@ -43,7 +44,8 @@ class OptionFields:
 
 def multiple_choice(fields: Fields, wanted: Wanted) -> Draft | None:
     draft = Draft("multiple choice")
-    choice = _scored(fields) or _with_distractors(fields, wanted) or _listed(draft, fields, wanted)
+    choice = _scored(draft, fields) or _with_distractors(fields, wanted)
+    choice = choice or _listed(draft, fields, wanted)
     if choice is None:
         return None
     draft.spare += fields.all_named(_POINTERS)
@@ -76,16 +78,19 @@ def _references(fields: list[Field]) -> str | list[str]:
     return [field.reference for field in fields] if fields[1:] else fields[0].reference
 
 
-def _scored(fields: Fields) -> OptionFields | None:
+def _scored(draft: Draft, fields: Fields) -> OptionFields | None:
     """TruthfulQA and BIG-bench mark each option. The right one comes first, so all are shuffled."""
     for field in fields.all_named(["mc_1_targets", "target_scores"]):
         value = field.expression
         if field.holds(lambda v: shapes.has_keys(v, "choices", "labels")):
-            if field.holds(lambda v: sum(v["labels"]) == 1):
+            if (single := field.share(lambda v: sum(v["labels"]) == 1)) >= MOST:
+                draft.filter(f"{value}.labels | sum == 1", single, _NOT_ONE_RIGHT)
                 right = f"{value}.choices[{value}.labels.index(1)]"
                 answer = field.derived(right, lambda v: v["choices"][0])
                 return OptionFields([field], {"distractors": f"{{{{ {value}.choices }}}}"}, answer)
-        elif field.holds(lambda v: isinstance(v, dict) and list(v.values()).count(1) == 1):
+        elif (single := field.share(lambda v: list(v.values()).count(1) == 1)) >= MOST:
+            marks = f"{value} | items | map('last') | select('eq', 1) | list"
+            draft.filter(f"{marks} | length == 1", single, _NOT_ONE_RIGHT)
             right = f"({value} | dictsort(by='value') | last)[0]"
             answer = field.derived(right, lambda v: next(iter(v)))
             return OptionFields([field], {"distractors": f"{{{{ {value} | list }}}}"}, answer)
@@ -116,11 +121,13 @@ def _listed(draft: Draft, fields: Fields, wanted: Wanted) -> OptionFields | None
     candidates = wanted.answers or others.all_named(_POINTERS) or last
     keys: dict[str, Any] = {"choices": _references(holders)}
     # A letter or a text says which option it means. A number may not.
-    for answer in sorted(candidates, key=lambda field: field.holds(_are_numbers)):
-        answer = answer.first_item() if answer.share(_is_lone_item) == 1 else answer
+    for given in sorted(candidates, key=lambda field: field.holds(_are_numbers)):
+        answer = given.first_item() if given.share(_is_lone_item) == 1 else given
         for first in _numberings(answer, holders, options, fields, wanted):
             if _share_found(answer, options, first) >= 0.9:
                 _keep_those_with_options(draft, holders, options)
+                if answer is not given:  # the prompt will not say that several may be right
+                    draft.filter_several(given)
                 if first is not None:
                     keys["first_choice"] = first
                     draft.reasons.append(f"options are numbered from {first}")
