@@ -33,6 +33,7 @@ from verl_assets.stages.build import Build
 
 _SHOWN_FIELDS = 40
 _OTHER_SPLITS_ROWS = 200
+_TEST_SIZE = "  # test_size: 0.1  # holds out a share for validation\n"
 _CHECKER = "  # checker: check.py:is_right  # for problems with several right outputs\n"
 _SKELETON = '''\
 def compute_score(data_source, solution_str, ground_truth, extra_info=None):
@@ -74,19 +75,25 @@ def start_recipe(
     )
     if is_local:
         keys["path"] = wanted.spelled(given)
-    source = drafts.to_yaml({"source": keys})
-    if list(snapshot.splits) == ["train"]:
-        source += "  # test_size: 0.1  # holds out a share for validation\n"
     if wanted.reward == "function":
         _create(file.with_name(wanted.reward_file), _SKELETON)
-    checker = _CHECKER if draft.keys.get("reward", {}).get("scorer") == "code" else ""
-    _create(file, drafts.comments(lines) + source + drafts.to_yaml(draft.keys) + checker)
+    _create(file, drafts.comments(lines) + _with_hints({"source": keys, **draft.keys}, snapshot))
     say("These are guesses, so check them:")
     say("".join(f"  {drafts.one_line(line)}\n" for line in lines))
     if wanted.reward == "function":
         say(f"Wrote {file}. Write the function in {wanted.reward_file} beside it, and then build.")
     else:
         say(f"Wrote {file}. {_previewed(file, settings, fields)}")
+
+
+def _with_hints(recipe: dict[str, Any], snapshot: Snapshot) -> str:
+    """The recipe as YAML. A key that the user may want is a comment in its own section."""
+    hints = {
+        "source": _TEST_SIZE if list(snapshot.splits) == ["train"] else "",
+        "reward": _CHECKER if recipe.get("reward", {}).get("scorer") == "code" else "",
+    }
+    sections = re.split(r"(?m)^(?=\w)", drafts.to_yaml(recipe))
+    return "".join(section + hints.get(section.partition(":")[0], "") for section in sections)
 
 
 def _sampled(keys: dict[str, Any], snapshot: Snapshot) -> Fields:

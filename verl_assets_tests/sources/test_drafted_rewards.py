@@ -8,6 +8,7 @@ import zlib
 from contextlib import closing
 
 import pytest
+import yaml
 
 from verl_assets_tests.sources.layouts import FIND, NAMES, PROSE, chat, city, four
 
@@ -163,3 +164,13 @@ def test_a_row_with_more_right_answers_than_the_sampled_ones_is_filtered(project
     project.write("rows.jsonl", rows)
     project.run("build", "mine")
     assert project.reasons() == {8: "filtered"}
+
+
+def test_the_hint_of_a_checker_stands_under_reward(project):
+    truth = {"ground_truth": json.dumps({"inputs": ["1"], "outputs": ["1"]})}
+    rows = [
+        {"prompt": chat(n)[:1], "reward_model": truth, "extra_info": {"level": n}} for n in range(3)
+    ]
+    project.run("new", "mine", "--from", project.write("rows.jsonl", rows))
+    recipe = (project.root / "recipes/mine.yaml").read_text().replace("# checker:", "checker:")
+    assert "checker" in yaml.safe_load(recipe)["reward"]
