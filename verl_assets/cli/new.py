@@ -20,6 +20,7 @@ from verl_assets.drafting.fields import Field, Fields, text_of
 from verl_assets.drafting.layouts import draft_of
 from verl_assets.drafting.sample import lacks_header, nested_questions, sample_of
 from verl_assets.errors import DataError, RecipeError, UserError, nearest
+from verl_assets.manifest.splits import training_split
 from verl_assets.recipe.fields import checked_name
 from verl_assets.recipe.loading import RecipeBook
 from verl_assets.recipe.source import Source
@@ -98,7 +99,7 @@ def _with_hints(recipe: dict[str, Any], snapshot: Snapshot) -> str:
 
 def _sampled(keys: dict[str, Any], snapshot: Snapshot) -> Fields:
     """Adds `header_row` and `unnest` to the source's keys, where its files need them."""
-    files = snapshot.splits.get("train") or next(iter(snapshot.splits.values()))
+    files = snapshot.splits[training_split(snapshot.splits) or next(iter(snapshot.splits))]
     if lacks_header(files[0], _source(keys)):
         keys["header_row"] = 0
     fields = sample_of(files, _source(keys))

@@ -10,6 +10,7 @@ from contextlib import closing
 import pytest
 import yaml
 
+from verl_assets_tests.project import sums
 from verl_assets_tests.sources.layouts import FIND, NAMES, PROSE, chat, city, four
 
 
@@ -174,3 +175,9 @@ def test_the_hint_of_a_checker_stands_under_reward(project):
     project.run("new", "mine", "--from", project.write("rows.jsonl", rows))
     recipe = (project.root / "recipes/mine.yaml").read_text().replace("# checker:", "checker:")
     assert "checker" in yaml.safe_load(recipe)["reward"]
+
+
+def test_the_draft_is_made_from_the_split_that_is_trained_on(project):
+    project.write("d/data/test_sft-00000-of-00001.jsonl", [{"question": city(0)}])
+    project.write("d/data/train_sft-00000-of-00001.jsonl", sums(3))
+    assert "split left out: test_sft" in project.run("new", "mine", "--from", "d")
