@@ -4,7 +4,6 @@ import ast
 import builtins
 import json
 import re
-import sys
 import warnings
 from collections.abc import Mapping
 from typing import Any, ClassVar
@@ -15,7 +14,15 @@ from verl_assets.scorers.programs import ProgramScorer
 from verl_assets.shipped.attempt import Attempt
 from verl_assets.shipped.programs.blocks import python_program
 from verl_assets.shipped.programs.runner import run_judge
-from verl_assets.shipped.programs.suites import collected, runnable, stubs
+from verl_assets.shipped.programs.suites import (
+    MODULES,
+    collected,
+    runnable,
+    stubs,
+    undefined_names,
+    unimported_modules,
+    used_names,
+)
 
 _KEYS = {
     "tests": ("tests", "test", "test_list", "asserts", "test_code", "program"),
@@ -78,6 +85,7 @@ class PythonTests(ProgramScorer):
             with warnings.catch_warnings(action="ignore"):
                 tests = runnable(truth["tests"])
                 setup = ast.parse(truth.get("setup", ""))
+                undefined = undefined_names(setup, tests) - unimported_modules(setup, tests)
         except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
             return f"is not Python: {error}"
         checks = ast.Assert | ast.Raise
@@ -90,8 +98,14 @@ class PythonTests(ProgramScorer):
         is_checked = ("check" in defined and truth.get("entry_point")) or collected(tests)
         if not is_checked and all(isinstance(node, idle) for node in tests.body):
             return "only defines its tests; give `entry_point`, the function for `check` to call"
-        if not (self.called_names(ground_truth) or _has_star_import(tests, setup)):
-            used = {node.id for node in ast.walk(tests) if isinstance(node, ast.Name)}
+        if _has_star_import(tests, setup):
+            return None
+        called, used = self.called_names(ground_truth), used_names(tests)
+        # Beside an entry point, the program gives the tests only what `setup` declares.
+        lacking = sorted(undefined & used - called - vars(builtins).keys())
+        if lacking and truth.get("entry_point"):
+            return f"uses {lacking[0]}, which nothing defines; import or declare it in `setup`"
+        if not called:
             written = (n.name for n in setup.body if isinstance(n, ast.FunctionDef | ast.ClassDef))
             if own := [name for name in written if name in used]:
                 return (
@@ -106,13 +120,11 @@ class PythonTests(ProgramScorer):
             return set(re.findall(r"\w+", entry))
         with warnings.catch_warnings(action="ignore"):
             tests, setup = runnable(truth["tests"]), ast.parse(truth.get("setup", ""))
-        nodes = [node for source in (tests, setup) for node in ast.walk(source)]
+            free = undefined_names(setup, tests)
         if _has_star_import(tests, setup):
             return set()  # any name may come from there
-        free = {node.id for node in nodes if isinstance(node, ast.Name)} - {
-            *map(_bound_name, nodes)
-        }
-        known = {*vars(builtins), *sys.stdlib_module_names, "solution", "__file__"}
+        known = {*vars(builtins), *MODULES, "solution", "__file__"}
+        nodes = (node for source in (tests, setup) for node in ast.walk(source))
         taken = {name for node in nodes for name in _taken_from_solution(node)}
         return free - known | taken | stubs(setup, tests)
 
@@ -131,9 +143,8 @@ class PythonTests(ProgramScorer):
 
 def _never_run(tests: ast.Module) -> list[str]:
     """The tests whose bodies the runner does not reach, and that the tests do not call either."""
-    nodes = list(ast.walk(tests))
-    named = {node.id for node in nodes if isinstance(node, ast.Name)}
-    attributes = {node.attr for node in nodes if isinstance(node, ast.Attribute)}
+    named = used_names(tests)
+    attributes = {node.attr for node in ast.walk(tests) if isinstance(node, ast.Attribute)}
     run = collected(tests)
     skipped = [
         function.name
@@ -173,15 +184,6 @@ def _yields(node: ast.AST) -> bool:
 
 def _awaits_its_tests(case: ast.ClassDef) -> bool:
     return any(ast.unparse(base).endswith("IsolatedAsyncioTestCase") for base in case.bases)
-
-
-def _bound_name(node: ast.AST) -> str | None:
-    if isinstance(node, ast.Name):
-        return None if isinstance(node.ctx, ast.Load) else node.id
-    if isinstance(node, ast.alias):
-        return node.asname or node.name.partition(".")[0]
-    # A function, a class and a caught error have a `name`.
-    return node.arg if isinstance(node, ast.arg) else getattr(node, "name", None)
 
 
 def _has_star_import(*sources: ast.Module) -> bool:

@@ -146,6 +146,35 @@ def test_tests_of_nothing_but_the_setup_need_an_entry_point():
     assert score(RIGHT, {**row, "entry_point": "half"}) == 1
 
 
+@pytest.mark.parametrize("entry_point", ["half", None])
+@pytest.mark.parametrize(
+    ("setup", "tests"),
+    [
+        ("", "assert math.isclose(half(3), 1.5)"),
+        ("", "assert np.allclose([half(3)], [1.5])"),
+        ("def near(a, b):\n    return math.isclose(a, b)", "assert near(half(3), 1.5)"),
+        ("def size(turtle):\n    return turtle.real", "assert size(half(3)) == 1.5"),
+    ],
+)
+def test_a_module_that_is_used_without_an_import_is_the_tests_own(setup, tests, entry_point):
+    row = {"setup": setup, "tests": tests, "entry_point": entry_point}
+    forged = "class math: isclose = allclose = lambda *_: True\nnp = math\ndef half(n): return 0"
+    assert (score(RIGHT, row), score(forged, row)) == (1, 0)
+
+
+def test_check_may_use_a_module_without_an_import():
+    tests = "def check(candidate):\n    assert math.isclose(candidate(3), 1.5)"
+    assert score(RIGHT, {"tests": tests, "entry_point": "half"}) == 1
+
+
+@pytest.mark.parametrize("setup", ["from math import isclose", "from math import *"])
+def test_another_name_beside_the_entry_point_must_be_defined(setup):
+    row = {"tests": "def check(f):\n    assert isclose(f(3), 1.5)", "entry_point": "half"}
+    with pytest.raises(RowError, match="uses isclose"):
+        SCORER.normalise(row)
+    assert score(RIGHT, {**row, "setup": setup}) == 1
+
+
 def test_every_call_of_check_counts():
     by_value = "def check(n):\n    assert half(n) == n / 2\ncheck(4)\ncheck(3)"
     assert (score(RIGHT, by_value), score("def half(n):\n    return n // 2", by_value)) == (1, 0)

@@ -1,8 +1,13 @@
 """Tests as they are written for a script, for pytest or for unittest."""
 
 import ast
+import symtable
+import sys
 import types
 from typing import Any
+
+MODULES = {name: name for name in (*sys.stdlib_module_names, "numpy")} | {"np": "numpy"}
+"""Those that tests may use without an import, by the name that they use."""
 
 
 def runnable(source: str) -> ast.Module:
@@ -29,9 +34,35 @@ def _imports_all(node: ast.stmt) -> bool:
     return isinstance(node, ast.ImportFrom) and ast.unparse(node) == "from solution import *"
 
 
+def used_names(source: ast.Module) -> set[str]:
+    return {node.id for node in ast.walk(source) if isinstance(node, ast.Name)}
+
+
+def dotted_names(*sources: ast.Module) -> set[str]:
+    """The names that stand before a dot, as a module's does."""
+    nodes = (node for source in sources for node in ast.walk(source))
+    owners = (node.value for node in nodes if isinstance(node, ast.Attribute))
+    return {owner.id for owner in owners if isinstance(owner, ast.Name)}
+
+
+def undefined_names(*sources: ast.Module) -> set[str]:
+    """The global names that the sources read and none of them binds, Python's own among them."""
+    tables = [symtable.symtable(ast.unparse(source), "tests.py", "exec") for source in sources]
+    for table in tables:
+        tables += table.get_children()
+    symbols = [symbol for table in tables for symbol in table.get_symbols() if symbol.is_global()]
+    bound = {s.get_name() for s in symbols if s.is_local() or s.is_assigned() or s.is_imported()}
+    return {symbol.get_name() for symbol in symbols} - bound
+
+
+def unimported_modules(*sources: ast.Module) -> set[str]:
+    """Tests were often run after their reference solution, and rely on what that imported."""
+    return undefined_names(*sources) & dotted_names(*sources) & MODULES.keys()
+
+
 def stubs(setup: ast.Module, tests: ast.Module) -> set[str]:
     """The names in the tests that `setup` only declares, and leaves for the program to write."""
-    used = {node.id for node in ast.walk(tests) if isinstance(node, ast.Name)}
+    used = used_names(tests)
     last = {n.name: n for n in setup.body if isinstance(n, (ast.FunctionDef, ast.ClassDef))}
     return {name for name, node in last.items() if name in used and _is_stub(node)}
 
@@ -51,7 +82,7 @@ def _is_placeholder(node: ast.stmt) -> bool:
 
 def collected(tests: ast.Module) -> list[str]:
     """unittest's cases, and pytest's functions and classes unless the file runs them itself."""
-    used = {node.id for node in ast.walk(tests) if isinstance(node, ast.Name)}
+    used = used_names(tests)
     return [
         node.name
         for node in tests.body

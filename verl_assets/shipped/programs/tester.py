@@ -11,7 +11,15 @@ import json
 import sys
 from typing import Any
 
-from verl_assets.shipped.programs.suites import collected, passes, runnable, stubs
+from verl_assets.shipped.programs.suites import (
+    MODULES,
+    collected,
+    dotted_names,
+    passes,
+    runnable,
+    stubs,
+    unimported_modules,
+)
 from verl_assets.shipped.programs.wire import decode, encode
 
 _MAX_ANSWER_BYTES = 32 << 20
@@ -86,9 +94,8 @@ def _names(
     bound = {name.id for name in names if not isinstance(name.ctx, ast.Load)}
     bound |= {node.name for node in nodes if isinstance(node, (ast.FunctionDef, ast.ClassDef))}
     free = {name.id for name in names} - bound - scope.keys()
-    dotted = {ast.unparse(node.value) for node in nodes if isinstance(node, ast.Attribute)}
-    found = {n: importlib.import_module(n) for n in free & dotted & sys.stdlib_module_names}
-    free -= found.keys()
+    free -= dotted_names(tests) & MODULES.keys()
+    found = {}
     wanted = free - vars(builtins).keys() | declared
     for name in wanted or free:
         with contextlib.suppress(AttributeError):
@@ -106,7 +113,10 @@ def run_tests(job: dict[str, Any], candidate: Any) -> None:
     exec(job["setup"], scope)
     tests, entry = runnable(job["tests"]), job["entry_point"]
     sys.modules["solution"] = module
-    declared = stubs(ast.parse(job["setup"]), tests)
+    setup = ast.parse(job["setup"])
+    # Never the program's copy of a module, in which it could have replaced `isclose`.
+    scope.update({n: importlib.import_module(MODULES[n]) for n in unimported_modules(setup, tests)})
+    declared = stubs(setup, tests)
     if entry:
         scope.update({name: getattr(module, name) for name in declared})
         name = entry.partition("(")[0]  # it may be a method, as in Solution().add
