@@ -91,7 +91,7 @@ def rehearse(
     is_refused = plan.obstacles or plan.unmet or launch.kind == "preference"
     return Rehearsal(
         diagnosis.findings,
-        None if is_refused else launch.command(),
+        None if is_refused else launch.command({finding.code for finding in diagnosis.findings}),
         plan.settings,
         [Need(*need) for need in plan.needs.items()],
         trainer.verl_version,

@@ -4,7 +4,7 @@ import math
 import os
 import re
 import socket
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
 
 from verl_assets.compare.chat_template import ChatTemplate
@@ -73,8 +73,11 @@ class Launch:
     def kind(self) -> str:
         return self.exports[0].manifest.kind
 
-    def command(self) -> Command:
-        """Raise RecipeError, with every reason, if the job is known to fail."""
+    def command(self, reported: Container[str] = ()) -> Command:
+        """Raise RecipeError, with every reason, if the job is known to fail.
+
+        `reported` has the codes of a rehearsal's findings, which the warnings do not repeat.
+        """
         plan, spelled = self.plan, self.plan.release.spelled
         if self.kind == "preference":
             raise RecipeError("verl has no trainer for preference pairs. TRL's DPOTrainer has.")
@@ -84,17 +87,16 @@ class Launch:
             reasons += ["Only you can give these. Add them to the end of this command:", *asked]
         if reasons:
             raise RecipeError("\n".join(reasons))
-        warnings = plan.warnings + [
-            f"verl {plan.release.version} accepts {key} and ignores it. {instead}"
-            for key, instead in plan.ignored.items()
-        ]
+        coded = dict(plan.warnings)
+        for key, instead in plan.ignored.items():
+            warning = f"verl {plan.release.version} accepts {key} and ignores it. {instead}"
+            coded[warning] = "ignored_setting"
         # These are cured in the trainer's environment, and the command stays as it is.
-        notes, required = (
-            [*plan.notes],
-            sorted({n for e in self.exports for n in e.manifest.requires}),
-        )
         if self.interpreter.has_unusable_trl:
-            warnings.append(f"Before you train: {TRL_FAULT}. {TRL_EFFECT} {TRL_CURE}")
+            coded[f"Before you train: {TRL_FAULT}. {TRL_EFFECT} {TRL_CURE}"] = "unusable_trl"
+        warnings = [warning for warning, code in coded.items() if code not in reported]
+        notes = list(plan.notes)
+        required = sorted({name for export in self.exports for name in export.manifest.requires})
         if required and not self.interpreter.verl_version:
             notes.append(f"The trainer's environment needs {', '.join(required)}.")
         elif required and (missing := self.interpreter.missing(required)):
@@ -129,7 +131,7 @@ def prepare(
     version = request.verl or interpreter.verl_version or releases.NEWEST.version
     plan = LaunchPlan(releases.release_of(version), list(map(Override.parse, request.overrides)))
     if plan.release.number > releases.NEWEST.number:
-        plan.warnings.append(
+        plan.warn(
             f"verl {version} is newer than any that `launch` knows, so the command has the keys "
             f"of {releases.NEWEST.version}."
         )
@@ -175,7 +177,7 @@ def _add_model(plan: LaunchPlan, key: str, name: str) -> Policy:
         if tokenizer := plan.value(f"{section}tokenizer_path"):
             policy = replace(policy, template=Policy.read(str(tokenizer)).template)
     except UnreachableModelError as error:
-        plan.warnings.append(
+        plan.warn(
             f"{error} So its chat template was not checked, and the command suits a model that "
             "does not think."
         )

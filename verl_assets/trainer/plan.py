@@ -27,7 +27,8 @@ class LaunchPlan:
     """Each setting that only the user can give, with what it is."""
     obstacles: list[Obstacle] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
+    warnings: dict[str, str] = field(default_factory=dict)
+    """Each with the rehearsal's code for the same fault, if it has one."""
     unwritten: tuple[str, ...] = ()
     """Keys that other settings follow from, and that the trainer does not take."""
 
@@ -77,6 +78,9 @@ class LaunchPlan:
 
     def refuse(self, code: str, message: str) -> None:
         self.obstacles.append(Obstacle(code, message))
+
+    def warn(self, message: str, code: str = "") -> None:
+        self.warnings[message] = code
 
     def require(self, feature: str) -> None:
         if first := self.release.lacks(feature):

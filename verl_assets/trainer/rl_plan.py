@@ -97,7 +97,7 @@ def add_reward(plan: LaunchPlan, exports: Sequence[LocalExport], policy: Policy)
     if policy.template and policy.template.opens_thinking and routes:
         plan.settings[THINKING_OPENED] = True
     elif policy.template and policy.template.opens_thinking and keys.REWARD_PATH in plan.settings:
-        plan.warnings.append(
+        plan.warn(
             "The chat template writes <think> itself, and the reward of this older export cannot "
             "be told so. Build the export again."
         )
@@ -136,9 +136,10 @@ def add_tools(plan: LaunchPlan, policy: Policy) -> None:
         plan.refuse("tool_not_called", f"{unread} Train another model, or {choose}.")
     else:
         plan.settings[keys.TOOL_PARSER] = "hermes"
-        plan.warnings.append(
+        plan.warn(
             "The model's chat template has no tools, so the model learns of them only from the "
-            "prompt's own words. Calls are read in the format `hermes`."
+            "prompt's own words. Calls are read in the format `hermes`.",
+            "tools_not_shown",
         )
 
 
@@ -153,7 +154,7 @@ def add_sizes(plan: LaunchPlan, rows: int) -> None:
         return
     plan.settings |= dict(zip((keys.BATCH, keys.MINI_BATCH, REPLIES), sizes, strict=True))
     if sizes.replies == 1 and plan.value(ESTIMATOR) == "grpo":
-        plan.warnings.append(f"With {REPLIES}=1, GRPO has no group of replies to compare.")
+        plan.warn(f"With {REPLIES}=1, GRPO has no group of replies to compare.")
     # Before 0.9, a batch's replies are cut into equal parts for these workers too.
     if (workers := math.gcd(sizes.batch * sizes.replies, _WORKERS)) < _WORKERS:
         plan.settings[f"{_ROLLOUT}.agent.num_workers"] = workers
