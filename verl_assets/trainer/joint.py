@@ -11,6 +11,7 @@ from verl_assets.manifest.model import REWARD, TOOLS
 from verl_assets.schema.columns import conflicts
 from verl_assets.settings import Settings
 from verl_assets.trainer.local_export import LAUNCH_FOLDER, LocalExport
+from verl_assets.trainer.plan import LaunchPlan
 
 _BY_SPLITS = (keys.VAL_ROWS, keys.VAL_FIRST, keys.VAL_ONLY)
 
@@ -64,6 +65,15 @@ def _why_not_routed(*pair: LocalExport) -> str | None:
 def sources_of(key: str, exports: Sequence[LocalExport]) -> Sequence[LocalExport]:
     """Return the exports whose files go into one of the two file settings."""
     return [export for export in exports if export.has_split_for(key)] or exports
+
+
+def loaded_rows(plan: LaunchPlan, exports: Sequence[LocalExport], key: str, limit_key: str) -> int:
+    """Count the rows that verl loads for one of its two file settings."""
+    rows = sum(export.rows(key) for export in sources_of(key, exports))
+    if key in plan.given:  # files of the user's own, which we trust to fill their batch
+        rows = max(rows, plan.given_count(keys.BATCH))
+    limit = plan.value(limit_key)
+    return min(rows, limit) if isinstance(limit, int) and limit > 0 else rows
 
 
 def joint_settings(exports: Sequence[LocalExport], folders: Settings) -> dict[str, Any]:

@@ -13,23 +13,19 @@ from verl_assets.errors import RecipeError, nearest
 from verl_assets.manifest import keys
 from verl_assets.manifest.model import Manifest
 from verl_assets.manifest.paths import require_usable
-from verl_assets.masking import redact
 from verl_assets.schema.types import MEDIA_TAGS
 from verl_assets.settings import Settings, absolute
-from verl_assets.trainer import releases, rl_plan
-from verl_assets.trainer.batches import BatchSizeError, sft_batch
+from verl_assets.trainer import releases, rl_plan, sft_plan
 from verl_assets.trainer.command import Command
 from verl_assets.trainer.interpreter import TRL_CURE, TRL_EFFECT, TRL_FAULT, Interpreter
-from verl_assets.trainer.joint import joint_settings, reasons_for_mix, sources_of
+from verl_assets.trainer.joint import joint_settings, loaded_rows, reasons_for_mix
 from verl_assets.trainer.local_export import LocalExport
 from verl_assets.trainer.overrides import Override
 from verl_assets.trainer.plan import LaunchPlan
 from verl_assets.trainer.policy import Policy, UnreachableModelError, model_location
-from verl_assets.trainer.settings import room_for
 
 _PROJECT = "verl-assets"
 _TEMPLATE_VARIABLE = "data.apply_chat_template_kwargs."
-_SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASSWORD|CREDENTIAL", re.IGNORECASE)
 _RL_STEPS, _MOST_RL_EPOCHS, _SFT_EPOCHS = 100, 15, 2
 _SAVES, _MOST_STEPS_UNSAVED = 5, {"rl": 50, "sft": 1000}
 
@@ -158,11 +154,12 @@ def prepare(
         return launch
     plan.settings |= {keys.GPUS: request.gpus, keys.NODES: request.nodes}
     _add_media(launch)
-    rows = _rows(launch, keys.TRAIN_FILES, "data.train_max_samples")
+    rows = loaded_rows(plan, exports, keys.TRAIN_FILES, "data.train_max_samples")
     if kind == "rl":
-        _add_rl(launch, request, rows)
+        rl_plan.add_algorithm(plan, request.algorithm, request.rollout, policy)
+        rl_plan.add_rl(plan, exports, policy, rows)
     else:
-        _add_sft(launch, rows)
+        sft_plan.add_sft(plan, exports, rows)
     _add_schedule(launch, rows)
     _add_names(launch)
     return launch
@@ -213,68 +210,6 @@ def _add_media(launch: Launch) -> None:
         plan.settings[keys.PATCH_SIZE] = policy.patch_size
     if plan.settings.get(keys.DATASET_CLASS) and keys.DATASET_CLASS not in plan.given:
         plan.require(releases.RL_DATASET if launch.kind == "rl" else releases.SFT_DATASET)
-
-
-def _rows(launch: Launch, key: str, limit_key: str) -> int:
-    """Count the rows that verl loads for one of its two file settings."""
-    rows = sum(export.rows(key) for export in sources_of(key, launch.exports))
-    if key in launch.plan.given:  # files of the user's own, which we trust to fill their batch
-        rows = max(rows, launch.plan.given_count(keys.BATCH))
-    limit = launch.plan.value(limit_key)
-    return min(rows, limit) if isinstance(limit, int) and limit > 0 else rows
-
-
-def _add_rl(launch: Launch, request: LaunchRequest, rows: int) -> None:
-    plan, policy = launch.plan, launch.policy
-    rl_plan.add_algorithm(plan, request.algorithm, request.rollout, policy)
-    rl_plan.add_lengths(plan, launch.exports, policy)
-    rl_plan.add_reward(plan, launch.exports, policy)
-    rl_plan.add_tools(plan, policy)
-    rl_plan.add_sizes(plan, rows)
-    for key in [key for key in plan.unmet if key.startswith(keys.VARIABLE)]:
-        _pass_on_variable(plan, key)
-    if plan.settings.get(keys.VAL_ONLY) and plan.value(keys.VAL_ONLY):
-        plan.notes.append("There is no training split, so the job only evaluates the model.")
-    if (nodes := plan.count(keys.NODES)) > 1:
-        plan.notes.append(
-            f"Start Ray on all {nodes} nodes, and run this on the head. Every node must see these "
-            "paths."
-        )
-
-
-def _pass_on_variable(plan: LaunchPlan, key: str) -> None:
-    """A need is met by a variable of this shell. A secret one is never printed."""
-    name = key.removeprefix(keys.VARIABLE)
-    if not (value := os.environ.get(name)) or key.lstrip("+") in plan.given:
-        return
-    if _SECRET_NAME.search(name) or redact(value) != value:
-        del plan.needs[key]
-        plan.notes.append(f"Set {name} wherever Ray is started. Its value is not shown here.")
-    else:
-        plan.settings[key] = value
-
-
-def _add_sft(launch: Launch, rows: int) -> None:
-    plan, nodes = launch.plan, launch.plan.count(keys.NODES)
-    ranks = plan.count(keys.GPUS) * nodes
-    plan.settings |= room_for(plan.count(keys.SFT_LENGTH, 1024), keys.SFT_TOKENS_PER_GPU)
-    plan.settings |= {"optim.lr": 1e-5, "model.use_remove_padding": True}
-    try:
-        batch = sft_batch(rows, ranks, plan.given_count(keys.BATCH))
-    except BatchSizeError as error:
-        plan.refuse("no_batch", str(error))
-        return
-    # verl drops a partial batch in validation too, and then has no loss to report.
-    if keys.VAL_ROWS in plan.settings:
-        plan.settings[keys.VAL_ROWS] = batch
-    held_out = _rows(launch, keys.VAL_FILES, keys.VAL_ROWS)
-    if max(ranks, batch / 4) <= held_out < batch and keys.BATCH not in plan.given:
-        batch = sft_batch(held_out, ranks)
-    elif held_out < batch:
-        plan.notes.append("The held-out rows do not fill a batch, so there is no validation loss.")
-    plan.settings[keys.BATCH] = batch
-    if nodes > 1:
-        plan.notes.append(f"Run this on each of the {nodes} nodes, of which this must be one.")
 
 
 def _add_schedule(launch: Launch, rows: int) -> None:

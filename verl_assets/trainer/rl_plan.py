@@ -1,12 +1,15 @@
 """What an RL job needs besides its data's settings: algorithm, engine, lengths, tools and sizes."""
 
 import math
+import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
 from verl_assets.digests import file_sha256
 from verl_assets.manifest import keys
 from verl_assets.manifest.model import REWARD
+from verl_assets.masking import redact
 from verl_assets.trainer import releases
 from verl_assets.trainer.batches import REPLIES, BatchSizeError, RlSizes, rl_sizes
 from verl_assets.trainer.local_export import LocalExport
@@ -20,6 +23,7 @@ ESTIMATOR = "algorithm.adv_estimator"
 THINKING_OPENED = keys.REWARD_ARGUMENT + "opens_thinking"
 _ACTOR, _ROLLOUT = "actor_rollout_ref.actor", "actor_rollout_ref.rollout"
 _ENGINE_GPUS = f"{_ROLLOUT}.tensor_model_parallel_size"
+_SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASSWORD|CREDENTIAL", re.IGNORECASE)
 _GROUP = 8
 _WORKERS = 8
 _WEIGHT_BYTES_PER_GPU = 20e9
@@ -56,6 +60,35 @@ def _engine_gpus(policy: Policy, gpus: int) -> int:
     whole = math.gcd(gpus, policy.attention_heads or 1)
     sizes = [size for size in (1, 2, 4, 8) if whole % size == 0]
     return next((s for s in sizes if policy.weight_bytes <= s * _WEIGHT_BYTES_PER_GPU), sizes[-1])
+
+
+def add_rl(plan: LaunchPlan, exports: Sequence[LocalExport], policy: Policy, rows: int) -> None:
+    """Add all that follows once the algorithm is chosen."""
+    add_lengths(plan, exports, policy)
+    add_reward(plan, exports, policy)
+    add_tools(plan, policy)
+    add_sizes(plan, rows)
+    for key in [key for key in plan.unmet if key.startswith(keys.VARIABLE)]:
+        _pass_on_variable(plan, key)
+    if plan.settings.get(keys.VAL_ONLY) and plan.value(keys.VAL_ONLY):
+        plan.notes.append("There is no training split, so the job only evaluates the model.")
+    if (nodes := plan.count(keys.NODES)) > 1:
+        plan.notes.append(
+            f"Start Ray on all {nodes} nodes, and run this on the head. Every node must see these "
+            "paths."
+        )
+
+
+def _pass_on_variable(plan: LaunchPlan, key: str) -> None:
+    """A need is met by a variable of this shell. A secret one is never printed."""
+    name = key.removeprefix(keys.VARIABLE)
+    if not (value := os.environ.get(name)) or key.lstrip("+") in plan.given:
+        return
+    if _SECRET_NAME.search(name) or redact(value) != value:
+        del plan.needs[key]
+        plan.notes.append(f"Set {name} wherever Ray is started. Its value is not shown here.")
+    else:
+        plan.settings[key] = value
 
 
 def add_lengths(plan: LaunchPlan, exports: Sequence[LocalExport], policy: Policy) -> None:
