@@ -5,14 +5,13 @@ import math
 import re
 import signal
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from verl_assets.manifest import keys
 from verl_assets.masking import redact
 from verl_assets.rehearsal.problems import PROBLEMS, code_of
-from verl_assets.rehearsal.sample import SampledRow
-from verl_assets.rehearsal.script import Scoring, Script
+from verl_assets.rehearsal.row_report import row_report
+from verl_assets.rehearsal.scripted_rows import ScriptedRow
 from verl_assets.rehearsal.worker.record import REFUSED, Limits, ScriptedRollout, Seen
 from verl_assets.schema.findings import Finding, Findings
 from verl_assets.shipped.results import accuracy
@@ -20,25 +19,6 @@ from verl_assets.trainer.interpreter import TRL_FAULT
 from verl_assets.trainer.launch import Launch
 from verl_assets.trainer.local_export import LocalExport
 from verl_assets.trainer.releases import todays_key
-
-
-@dataclass
-class ScriptedRow:
-    row: SampledRow
-    scoring: Scoring | None = None
-    script: Script | None = None
-    scored: bool = False
-
-    def request(self) -> dict[str, Any]:
-        known = {"position": self.row.position, "always": self.row.always, "scored": self.scored}
-        if (script := self.script) is None:
-            return known
-        answer = (script.answer or "1")[:200]
-        return {**known, "answer": answer, "right": script.right, "wrong": script.wrong}
-
-    @property
-    def file(self) -> str:
-        return f"{self.row.export.manifest.path}/{self.row.file.name}"
 
 
 class Diagnosis:
@@ -140,22 +120,11 @@ class Diagnosis:
                 (self._rollout if case.script else self._dialogue)(case, rollout)
         if case.script:
             self._scores(case, [a for a in rollouts if a.get("step") == "done" and a["scored"]])
-        first = rollouts[0]
-        prompt = next(iter(first.get("shown", [])), None)
-        own = case.script.functions if case.script and prompt else ()
-        if len(shown := [name for name in own if name in str(prompt)]) < len(own):
+        row = row_report(case, rollouts)
+        if case.script and row["prompt"] and len(row["functions"]) < len(case.script.functions):
             fault = "the prompt, as the chat template writes it, lacks some of the row's functions"
             words = "The model cannot know what to call.", "Show `{{ verl.tools }}` in the prompt."
             self._add("tools_not_shown", fault, case, words=words)
-        row = {
-            "file": case.file,
-            "row": case.row.index,
-            "data_source": case.row.values.get("data_source"),
-            "tokens": first.get("prompt_tokens", first.get("tokens")),
-            "prompt": prompt,
-            "functions": shown,
-            "replies": [_reply(rollout) for rollout in rollouts if "reply" in rollout],
-        }
         if not any((r["file"], r["row"]) == (row["file"], row["row"]) for r in self.rows):
             self.rows.append(row)
 
@@ -281,21 +250,3 @@ def _rollouts_failed(seen: Seen) -> bool:
 
 def _scored(rollout: ScriptedRollout) -> str:
     return f"{rollout['turns'][-1][:120]!r} got {rollout['result']}"
-
-
-def _reply(rollout: ScriptedRollout) -> dict[str, Any]:
-    score, shown = rollout.get("score"), rollout.get("shown", [])
-    is_known = rollout["scored"] and score is not None and math.isfinite(score)
-    reply: dict[str, Any] = {"kind": rollout["reply"], "text": rollout["turns"][0]}
-    if "tool" in rollout:
-        reply |= {"tool": rollout["tool"], "result": redact(shown[1]) if shown[1:] else None}
-    result = rollout.get("result") if is_known else None
-    values = (
-        {key: _finite(item) for key, item in result.items()} if isinstance(result, dict) else {}
-    )
-    return {**reply, "score": score if is_known else None, "values": values}
-
-
-def _finite(value: Any) -> Any:
-    """JSON has no NaN."""
-    return None if isinstance(value, float) and not math.isfinite(value) else value
