@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from verl_assets.shipped.replies import Place, marks
+from verl_assets.shipped.marks import Place
+from verl_assets.shipped.replies import marks
 from verl_assets.shipped.turns import read_rollout
 
 _TAIL = 1000

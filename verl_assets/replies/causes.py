@@ -1,7 +1,7 @@
 """Why a right reply went unpaid, and what would pay it."""
 
 from verl_assets.scorers.base import Scorer
-from verl_assets.shipped.replies import Place
+from verl_assets.shipped.marks import Place
 
 _PLACES = {
     Place.TAGS: ("<answer>", "in <answer> tags", "exact"),

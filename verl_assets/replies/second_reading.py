@@ -12,10 +12,11 @@ from typing import NamedTuple
 
 from verl_assets.replies.answer_spans import spans, visible
 from verl_assets.replies.spellings import NUMBER, math_key, number_key, text_key, undecorated
+from verl_assets.shipped.marks import Place
 from verl_assets.shipped.maths.copies import is_unevaluated
 from verl_assets.shipped.maths.question import Question
 from verl_assets.shipped.maths.spelling import NUMBER_WORDS, tidy
-from verl_assets.shipped.replies import Place, final_answers
+from verl_assets.shipped.replies import final_answers
 
 HEDGE = "several answers"
 """The key of a reply that offers more than one."""

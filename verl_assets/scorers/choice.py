@@ -9,7 +9,8 @@ from verl_assets.scorers.base import Scorer
 from verl_assets.scorers.literals import structure
 from verl_assets.shipped.attempt import Attempt
 from verl_assets.shipped.choices import chosen_letters, listed_letters
-from verl_assets.shipped.replies import Place, final_answers
+from verl_assets.shipped.marks import Place
+from verl_assets.shipped.replies import final_answers
 
 _LETTER = re.compile(r"\(?([A-Za-z])[.)]?")
 _SEVERAL = re.compile("A?B?C?D?E?F?G?H?I?J?")

@@ -2,7 +2,9 @@
 
 from verl_assets.scorers.base import Scorer
 from verl_assets.shipped.attempt import Attempt
-from verl_assets.shipped.replies import Place, final_answers, folded, spellings
+from verl_assets.shipped.decoration import folded, spellings
+from verl_assets.shipped.marks import Place
+from verl_assets.shipped.replies import final_answers
 
 
 def _squeezed(text: str) -> str:

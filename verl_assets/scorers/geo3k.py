@@ -2,8 +2,9 @@
 
 from verl_assets.scorers.math import Math, box_fault
 from verl_assets.shipped.attempt import Attempt
+from verl_assets.shipped.marks import Place
 from verl_assets.shipped.maths.grading import has_right_value
-from verl_assets.shipped.replies import Place, marks
+from verl_assets.shipped.replies import marks
 
 
 def grade(attempt: Attempt) -> dict[str, float]:

@@ -7,8 +7,8 @@ from typing import Any
 from verl_assets.records.values import to_text
 from verl_assets.scorers.base import Scorer
 from verl_assets.shipped.attempt import Attempt
+from verl_assets.shipped.marks import Place
 from verl_assets.shipped.maths.grading import has_right_value
-from verl_assets.shipped.replies import Place
 
 # A comma counts only between groups of three: `1,5` may be a decimal or a list.
 _NUMBER = re.compile(

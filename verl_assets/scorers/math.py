@@ -8,8 +8,8 @@ from typing import Any, ClassVar
 from verl_assets.records.values import to_text
 from verl_assets.scorers.base import Scorer, without_zero_fraction
 from verl_assets.shipped.attempt import Attempt
+from verl_assets.shipped.marks import Place
 from verl_assets.shipped.maths.grading import has_right_value
-from verl_assets.shipped.replies import Place
 
 _DELIMITED = re.compile(r"\$+([^$]*)\$+|\\\((.*)\\\)|\\boxed\{([^{}]*)\}", re.DOTALL)
 # What verl strips from both sides before it compares.

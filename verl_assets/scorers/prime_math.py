@@ -2,8 +2,8 @@
 
 from verl_assets.scorers.math import Math
 from verl_assets.shipped.attempt import Attempt
+from verl_assets.shipped.marks import Place
 from verl_assets.shipped.maths.grading import has_right_value
-from verl_assets.shipped.replies import Place
 
 _SUBSETS = ("cn_k12", "aops_forum", "synthetic_math", "amc_aime", "synthetic_amc", "olympiads")
 

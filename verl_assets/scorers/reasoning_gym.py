@@ -8,7 +8,9 @@ from typing import Any, ClassVar
 from verl_assets.records.values import to_text
 from verl_assets.scorers.base import Scorer
 from verl_assets.shipped.attempt import Attempt
-from verl_assets.shipped.replies import Place, final_answers, folded, spellings
+from verl_assets.shipped.decoration import folded, spellings
+from verl_assets.shipped.marks import Place
+from verl_assets.shipped.replies import final_answers
 
 # JSON made lists of these tasks' tuples, and their scorers compare with ==.
 _GRID_TASKS = ("arc_agi", "rearc")

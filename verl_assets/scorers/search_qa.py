@@ -7,7 +7,9 @@ from typing import Any
 from verl_assets.records.values import is_null, parsed, to_text
 from verl_assets.scorers.base import Scorer
 from verl_assets.shipped.attempt import Attempt
-from verl_assets.shipped.replies import Place, final_answers, folded, spellings
+from verl_assets.shipped.decoration import folded, spellings
+from verl_assets.shipped.marks import Place
+from verl_assets.shipped.replies import final_answers
 
 _SOURCES = ("nq", "triviaqa", "popqa", "hotpotqa", "2wikimultihopqa", "musique", "bamboogle")
 _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)

@@ -2,7 +2,7 @@
 
 import re
 
-from verl_assets.shipped.replies import undecorated
+from verl_assets.shipped.decoration import undecorated
 
 _LONGEST = 2000
 _JOINTS = (

@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 
 from verl_assets.scorers import scorer_named
 from verl_assets.shipped.attempt import Attempt
+from verl_assets.shipped.marks import Place
 from verl_assets.shipped.maths import grading
-from verl_assets.shipped.replies import Place, final_answers, marks
+from verl_assets.shipped.replies import final_answers, marks
 
 BOX, TAGS = "\\boxed{@}", "<answer>@</answer>"
 MARKERS = [

@@ -5,13 +5,14 @@ from collections.abc import Sequence
 from decimal import Decimal
 
 from verl_assets.shipped.attempt import Attempt
+from verl_assets.shipped.marks import Place
 from verl_assets.shipped.maths.copies import is_unevaluated
 from verl_assets.shipped.maths.quantities import Quantity, conversions, plain_value
 from verl_assets.shipped.maths.question import Question
 from verl_assets.shipped.maths.spelling import tidy
 from verl_assets.shipped.maths.structure import Answer, Listing, Named, readings
 from verl_assets.shipped.maths.workers import compare_in_worker
-from verl_assets.shipped.replies import Place, boxed_parts, final_answers
+from verl_assets.shipped.replies import boxed_parts, final_answers
 
 _PLAIN = re.compile(r"-?[0-9]+(?:\.[0-9]+)?")
 _LONGEST = 2000
