@@ -9,6 +9,7 @@ from collections.abc import Iterable
 
 _IMPORTS = ast.Import | ast.ImportFrom
 _DEFINITIONS = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
+_NEVER_TRUE = ("__name__ == '__main__'", "TYPE_CHECKING")
 _PARSING = threading.Lock()
 
 
@@ -54,8 +55,8 @@ def _is_needed(node: ast.stmt, wanted: set[str]) -> bool:
     if isinstance(node, _IMPORTS):
         is_future = getattr(node, "module", "") == "__future__"
         return is_future or any(_bound(alias) in {"*", *wanted} for alias in node.names)
-    if isinstance(node, ast.If) and ast.unparse(node.test) == "__name__ == '__main__'":
-        return False
+    if isinstance(node, ast.If) and ast.unparse(node.test) in _NEVER_TRUE:
+        return bool(node.orelse)
     names = [n for n in ast.walk(node) if isinstance(n, ast.Name)]
     defined = {name.id for name in names if isinstance(name.ctx, ast.Store)}
     is_assignment = isinstance(node, ast.Assign | ast.AnnAssign) and bool(defined)

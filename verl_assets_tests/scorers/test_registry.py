@@ -79,6 +79,7 @@ def test_every_scorer_pays_its_example_and_nothing_wrong_or_empty(project, judge
     [outcome] = project.manifest()["audit"]["rows"]
     assert outcome in (("passed", "echo_only") if scorer.is_ours else ("not_audited",))
     if scorer.is_ours:
+        assert "verl_assets/records/" not in (project.export() / "reward.py").read_text()
         [truth] = project.truths()
         right = scorer.example.get("solution") or scorer.right_answer(truth)
         answers = [right, *filter(None, [scorer.wrong_answer(truth)])]
