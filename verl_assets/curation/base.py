@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, ClassVar, Self
 
+from verl_assets.digests import digest
 from verl_assets.recipe.model import Recipe
 from verl_assets.records.batch import Batch, Columns, Problems
 
@@ -48,13 +49,13 @@ class Filter:
         """Make the filter, once for a build. The result is sent to the workers."""
         raise NotImplementedError
 
-    def cache_key(self, part: "Part", start: int) -> str | None:
+    def cache_key(self, part: "Part", start: int) -> str:
         """A digest of all that decides what it does to a part, besides the part's own rows.
 
-        It is empty if the filter does nothing there. None has the filter applied in every build.
-        `start` is the POSITION of the part's first row.
+        By default that is its fields. It is empty if the filter does nothing there. `start` is
+        the POSITION of the part's first row.
         """
-        return None
+        return digest(self)
 
     def apply(self, batch: Batch) -> Judged:
         raise NotImplementedError

@@ -6,13 +6,12 @@ from typing import Self
 
 from verl_assets.compare.token_counts import IMAGES_NOTE, LengthLimit
 from verl_assets.curation.base import Filter, Judged
-from verl_assets.digests import digest, file_state
+from verl_assets.digests import file_state
 from verl_assets.engine.local import Engine
 from verl_assets.recipe.model import Recipe
 from verl_assets.records.batch import Batch
 from verl_assets.stages.build import Build
 from verl_assets.stages.dataset import Dataset
-from verl_assets.stages.parts import Part
 
 
 @dataclass(frozen=True)
@@ -38,9 +37,6 @@ class Length(Filter):
             notes.append("Tool schemas were not counted: set `curate.tool_schemas`.")
         limit = LengthLimit(options.tokenizer, options.max_prompt_tokens, tools)
         return cls(limit, tuple(notes), file_state(sorted(Path(options.tokenizer).glob("*"))))
-
-    def cache_key(self, part: Part, start: int) -> str:
-        return digest(self)
 
     def apply(self, batch: Batch) -> Judged:
         too_long = self.limit.problems(batch.columns["prompt"])

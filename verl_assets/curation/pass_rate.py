@@ -6,7 +6,6 @@ from typing import Any, Self
 import pyarrow as pa
 
 from verl_assets.curation.base import Filter, Judged
-from verl_assets.digests import digest
 from verl_assets.engine.local import Engine
 from verl_assets.errors import RowError
 from verl_assets.recipe.curate import PassRate
@@ -16,7 +15,6 @@ from verl_assets.records.values import is_null, to_text
 from verl_assets.stages.assembly import PASS_RATE
 from verl_assets.stages.build import Build
 from verl_assets.stages.dataset import Dataset
-from verl_assets.stages.parts import Part
 from verl_assets.templates.template import field_or_template
 
 _UNRATED = "{count:,} rows have no pass rate, and were kept."
@@ -36,9 +34,6 @@ class PassRates(Filter):
     def prepare(cls, rows: Dataset, build: Build, engine: Engine) -> Self:
         assert build.recipe.curate.pass_rate
         return cls(build.recipe.curate.pass_rate)
-
-    def cache_key(self, part: Part, start: int) -> str:
-        return digest(self)
 
     def apply(self, batch: Batch) -> Judged:
         if batch.split not in self.options.splits:

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Self
 
 from verl_assets.curation.base import Filter, Judged
-from verl_assets.digests import digest
 from verl_assets.engine.local import Engine
 from verl_assets.errors import RowError
 from verl_assets.manifest.splits import training_split
@@ -12,7 +11,6 @@ from verl_assets.recipe.model import Recipe
 from verl_assets.records.batch import Batch, Problems
 from verl_assets.stages.build import Build
 from verl_assets.stages.dataset import Dataset
-from verl_assets.stages.parts import Part
 
 
 @dataclass(frozen=True)
@@ -29,9 +27,6 @@ class Suspects(Filter):
     @classmethod
     def prepare(cls, rows: Dataset, build: Build, engine: Engine) -> Self:
         return cls(training_split(rows.splits) if build.recipe.curate.suspects == "drop" else None)
-
-    def cache_key(self, part: Part, start: int) -> str:
-        return digest(self)
 
     def apply(self, batch: Batch) -> Judged:
         found = Problems(
