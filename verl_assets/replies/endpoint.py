@@ -4,7 +4,6 @@ import base64
 import functools
 import io
 import itertools
-import os
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -16,13 +15,13 @@ from verl_assets.records.values import to_json
 from verl_assets.replies.files import Reply
 from verl_assets.replies.tasks import Message
 from verl_assets.replies.tools import LocalTools
+from verl_assets.shipped.judging import KEY_VARIABLE, api_key
 from verl_assets.trainer.tools.toolbox import Toolbox
 
 VERLS_SAMPLING = {"top_k": -1, "repetition_penalty": 1.0}
 """Without them, vLLM and SGLang take the model's own values. They are not in OpenAI's protocol."""
 _MOST_CALLS = 16
 _BYTES_PER_TOKEN = 4
-KEY_VARIABLE = "OPENAI_API_KEY"
 _REFUSALS = (400, 413, 422)
 _ADVICE = {
     401: f"Set {KEY_VARIABLE} to the server's key.",
@@ -76,7 +75,7 @@ class Endpoint:
         self._takes_n = True
         self.takes_verls_sampling: bool | None = None
         """None until the server has answered."""
-        self._key = os.environ.get(KEY_VARIABLE, "").strip()
+        self._key = api_key()
         if not (self._key.isascii() and self._key.isprintable()):
             raise RecipeError(f"{KEY_VARIABLE} holds a character that no key has.")
         self._client = openai.OpenAI(

@@ -54,6 +54,10 @@ _CONTROL_TOKEN = re.compile(
 )
 
 
+def api_key() -> str:
+    return os.environ.get(KEY_VARIABLE, "").strip()
+
+
 class ForgedVerdictError(Exception):
     """The judge only repeated a verdict that the reply had written for it."""
 
@@ -119,7 +123,7 @@ class JudgeClient:
             problem = f"cannot be reached: {error!r}"
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
             problem = f"gave no readable verdict: {error}"
-        if key := os.environ.get(KEY_VARIABLE, "").strip():
+        if key := api_key():
             problem = problem.replace(key, "***")
         raise UnscoredError(f"The judge at {self._server.endpoint} {problem[:400]}")
 
@@ -140,7 +144,7 @@ class JudgeClient:
 
     def _request(self, path: str, body: dict[str, Any] | None = None) -> Any:
         headers = {"Content-Type": "application/json"}
-        if key := os.environ.get(KEY_VARIABLE, "").strip():
+        if key := api_key():
             headers["Authorization"] = f"Bearer {key}"
         sent = body and {name: value for name, value in body.items() if value is not None}
         content = json.dumps(sent).encode() if sent else None
