@@ -119,19 +119,13 @@ def _same_named(truth: Answer, given: Answer, question: Question) -> bool:
     assert isinstance(named, Named)
     if isinstance(named.value, Listing) and named.value.items[1:] and isinstance(other, Ordered):
         return False  # two values of one variable are no point, and no interval
+    plain = named.value
     if isinstance(other, Chain) and other.signs == ("=",):
-        plain: Answer = _equation(named)
+        plain = _equation(named)
     elif isinstance(other, Listing) and _names(other) and isinstance(named.value, Ordered):
         names = re.split(r",(?![^(]*\))", named.name[1:-1])
-        if len(names) != len(named.value.items):
-            return (
-                same(named.value, other, question)
-                if named is truth
-                else same(other, named.value, question)
-            )
-        plain = Listing(tuple(map(Named, names, named.value.items)), ",")
-    else:
-        plain = named.value
+        if len(names) == len(named.value.items):
+            plain = Listing(tuple(map(Named, names, named.value.items)), ",")
     return same(plain, given, question) if named is truth else same(truth, plain, question)
 
 

@@ -52,7 +52,7 @@ def is_unevaluated(answer: str, truth: str, question: Question) -> bool:
         return True
     if tokens == _tokens(wanted) or (_DECIMAL.fullmatch(result) and _DECIMAL.fullmatch(wanted)):
         return False
-    sides = [_tokens(side) for formula in formulas for side in _sides(formula)]
+    sides = [_tokens(side) for text in formulas for side in split_outside_brackets(text, "=")[0]]
     numbers = {token for token in tokens if token[0].isdigit()}
     is_from_question = bool(question.text) and numbers <= {
         "0",
@@ -97,10 +97,6 @@ def _formulas(question: str) -> list[str]:
     delimited = ["".join(groups) for groups in _DELIMITED.findall(question)]
     bare = _PROSE.split(_DELIMITED.sub(". ", question))
     return [tidy(text) for text in {*delimited, *bare} if re.search(r"[\d\\^+]", text)]
-
-
-def _sides(formula: str) -> list[str]:
-    return split_outside_brackets(formula, "=")[0]
 
 
 def _has_another_form(result: str, wanted: str, question: Question) -> bool:

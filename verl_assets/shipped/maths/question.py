@@ -3,6 +3,7 @@
 import re
 from functools import cached_property
 
+from verl_assets.shipped.maths.spelling import NUMBER_WORDS
 from verl_assets.shipped.maths.units import DIMENSIONS, Unit, leading_unit, spelling_of, unit_words
 
 _LONGEST = 6000
@@ -35,7 +36,6 @@ _SHARE_OR_AMOUNT = re.compile(
     r"|return|score|grade|average|charge|error|tax|growth)\b"
 )
 _PLACES = {"tenth": 1, "hundredth": 2, "cent": 2, "penny": 2, "thousandth": 3}
-_COUNTS = {"one": 1, "two": 2, "three": 3, "four": 4, "five": 5, "six": 6}
 _ROUNDING = re.compile(
     r"\bnearest (?P<nearest>\w+)|\b(?P<count>\d|one|two|three|four|five|six) "
     r"(?:decimal|d\.?p\b|(?:digits?|places?) after)|\bround(?:ed)?(?: (?:to|off|your|the)\b| \d)"
@@ -155,7 +155,7 @@ class Question:
         """The number of decimal places that the answer is to be rounded to, if it is given."""
         for match in _ROUNDING.finditer(self._whole):
             if count := match["count"]:
-                return _COUNTS.get(count) or int(count)
+                return int(NUMBER_WORDS.get(count, count))
             if match["nearest"] in ("whole", "integer", *_PLACES):
                 return _PLACES.get(match["nearest"], 0)
         return None

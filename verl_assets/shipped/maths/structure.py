@@ -11,6 +11,7 @@ from verl_assets.shipped.maths.question import Question
 _BRACKET = re.compile(r"(?P<open>\\begin|[(\[{])|(?P<close>\\end|[)\]}])")
 _THOUSANDS = re.compile(r"(?<![\d.])(?<!\d,)[1-9]\d{0,2}(?:,\d{3})+(?!,?\d)")
 _DECIMAL_COMMA = re.compile(r"-?(?:0,\d+|\d+,\d\d?)")
+_BOTH_SIGNS = re.compile(r"\\(?:pm|mp)(?![A-Za-z])")
 _SEPARATOR = r",? ?«(?:or|and)»|[,;]"
 _RELATION = r"=|<|>|\\(?:le|ge|ne|in|approx)(?![A-Za-z])"
 _SET_OPERATOR = r"\\(?:cup|cap|setminus)(?![A-Za-z])|(?:(?<=\\\})|(?<=\{R\})|(?<=R)) ?-(?= ?\\\{)"
@@ -87,7 +88,7 @@ def read(text: str) -> Answer:
     if _EMPTY.fullmatch(text):
         return Listing((), "set")
     parts, separators = split_outside_brackets(text, _SEPARATOR)
-    if separators or (_signs(text) and not _is_set(text)):
+    if separators or (_BOTH_SIGNS.search(text) and not _is_set(text)):
         items = [read(signed) for part in parts if part for signed in _with_each_sign(part)]
         joint = next((word for word in ("or", "and", ";") if word in "".join(separators)), ",")
         return _listing(items, joint)
@@ -109,21 +110,20 @@ def split_outside_brackets(text: str, pattern: str) -> tuple[list[str], list[str
     """The parts, and what stood between them."""
     parts, between, start = [], [], 0
     for match in re.finditer(pattern, text):
-        if _depth(text[: match.start()]) == 0:
+        if sum(_bracket_steps(text[: match.start()])) == 0:
             parts.append(text[start : match.start()].strip())
             between.append(match[0].strip())
             start = match.end()
     return [*parts, text[start:].strip()], between
 
 
-def _depth(text: str) -> int:
-    return sum(1 if match["open"] else -1 for match in _BRACKET.finditer(text))
+def _bracket_steps(text: str) -> Iterator[int]:
+    return (1 if match["open"] else -1 for match in _BRACKET.finditer(text))
 
 
 def _is_enclosed(text: str) -> bool:
     """Whether the first bracket is closed by the last character."""
-    steps = (1 if match["open"] else -1 for match in _BRACKET.finditer(text))
-    depths = list(itertools.accumulate(steps))
+    depths = list(itertools.accumulate(_bracket_steps(text)))
     ends = re.fullmatch(r"\\?[(\[{].*[)\]}]", text)
     return bool(ends) and depths[-1] == 0 and 0 not in depths[:-1]
 
@@ -132,20 +132,16 @@ def _is_set(text: str) -> bool:
     return (text.lstrip("\\").startswith("{") and _is_enclosed(text)) or r"\{" in text
 
 
-def _signs(text: str) -> list[str]:
-    return re.findall(r"\\(?:pm|mp)(?![A-Za-z])", text)
-
-
 def _with_each_sign(text: str) -> list[str]:
     """`(±1, ±2)` is four answers. With a `∓`, the signs go together and it is two."""
-    signs = _signs(text)
+    signs = _BOTH_SIGNS.findall(text)
     if not signs or _is_set(text):
         return [text]
     if r"\mp" in signs or len(signs) > 4:
         choices = [["+-"[(sign == r"\mp") != flip] for sign in signs] for flip in (False, True)]
     else:
         choices = [list(choice) for choice in itertools.product("+-", repeat=len(signs))]
-    pieces = re.split(r"\\(?:pm|mp)(?![A-Za-z])", text)
+    pieces = _BOTH_SIGNS.split(text)
     return ["".join(map("".join, zip(pieces, [*choice, ""], strict=True))) for choice in choices]
 
 
