@@ -6,6 +6,7 @@ from typing import Any
 
 from verl_assets.records.values import to_text
 from verl_assets.scorers.base import Scorer
+from verl_assets.scorers.math import tail_fault
 from verl_assets.shipped.attempt import Attempt
 from verl_assets.shipped.marks import Place
 from verl_assets.shipped.maths.grading import has_right_value
@@ -16,7 +17,6 @@ _NUMBER = re.compile(
     r"(?:[eE][-+]?[0-9]{1,2})?"
 )
 _MATCHABLE = re.compile(r"-?[0-9.]+")
-_REPLY_TAIL = 300
 
 
 def grade(attempt: Attempt) -> bool:
@@ -50,9 +50,7 @@ class Gsm8k(Scorer):
             return fault
         if not (_MATCHABLE.fullmatch(ground_truth) and _NUMBER.fullmatch(ground_truth)):
             return "is not a plain number, and verl's gsm8k scorer can match nothing else"
-        if len(ground_truth) > _REPLY_TAIL - len("#### "):
-            return f"is too long: verl's scorer reads a reply's last {_REPLY_TAIL} characters"
-        return None
+        return tail_fault(f"#### {ground_truth}")
 
 
 SCORER = Gsm8k()

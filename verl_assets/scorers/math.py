@@ -14,6 +14,7 @@ from verl_assets.shipped.maths.grading import has_right_value
 _DELIMITED = re.compile(r"\$+([^$]*)\$+|\\\((.*)\\\)|\\boxed\{([^{}]*)\}", re.DOTALL)
 # What verl strips from both sides before it compares.
 _IGNORED = re.compile(r"\\text\{ .*|\\!|\\left|\\right|\^\{?\\circ\}?|\\\$|\\%|\s", re.DOTALL)
+_REPLY_TAIL = 300
 
 
 def grade(attempt: Attempt) -> bool:
@@ -61,6 +62,12 @@ def box_fault(text: str) -> str | None:
         return "holds a box of its own; set `extract: boxed`"
     depths = [0, *itertools.accumulate(1 if c == "{" else -1 for c in text if c in "{}")]
     return "has unbalanced braces, so no box can hold it" if min(depths) or depths[-1] else None
+
+
+def tail_fault(marked_answer: str) -> str | None:
+    if len(marked_answer) > _REPLY_TAIL:
+        return f"is too long: verl's scorer reads a reply's last {_REPLY_TAIL} characters"
+    return None
 
 
 SCORER = Math()

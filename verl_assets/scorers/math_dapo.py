@@ -1,11 +1,9 @@
 """The value after `Answer:`, which scores -1 or 1 as in verl's DAPO scorer."""
 
-from verl_assets.scorers.math import Math
+from verl_assets.scorers.math import Math, tail_fault
 from verl_assets.shipped.attempt import Attempt
 from verl_assets.shipped.marks import Place
 from verl_assets.shipped.maths.grading import has_right_value
-
-_REPLY_TAIL = 300
 
 
 def grade(attempt: Attempt) -> bool:
@@ -27,9 +25,7 @@ class MathDapo(Math):
     def latex_fault(self, text: str) -> str | None:
         if "\n" in text.strip():
             return "has several lines, and the scorer reads one"
-        if len(text) > _REPLY_TAIL - len("Answer: "):
-            return f"is too long: verl's scorer reads a reply's last {_REPLY_TAIL} characters"
-        return None
+        return tail_fault(f"Answer: {text}")
 
 
 SCORER = MathDapo()
