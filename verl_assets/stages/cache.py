@@ -6,11 +6,13 @@ another release wrote, counts as absent and is never unpickled.
 
 import os
 import pickle
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import pyarrow as pa
 import xxhash
 
 from verl_assets.digests import code_digest, digest
@@ -19,6 +21,9 @@ from verl_assets.storage.local import writing_atomically
 
 READ_LOGS = "reads"
 _SEAL_BYTES = 16
+_WORD = 8
+"""Each piece of a file follows its size, and starts at a multiple of this, as arrays must."""
+Bytes = bytes | memoryview
 
 
 class Cached(NamedTuple):
@@ -65,26 +70,41 @@ def why_outdated(read_log: Path) -> str | None:
 
 
 def write_sealed(file: Path, value: Any) -> None:
-    content = pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
+    """Arrays and buffers go beside the pickle, so that neither writing nor reading copies them."""
+    buffers: list[pickle.PickleBuffer] = []
+    content = pickle.dumps(value, pickle.HIGHEST_PROTOCOL, buffer_callback=buffers.append)
+    pieces: list[Bytes] = []
+    for piece in map(memoryview, (content, *(buffer.raw() for buffer in buffers))):
+        pieces += [len(piece).to_bytes(_WORD, "little"), piece, bytes(-len(piece) % _WORD)]
     # Atomically, since a cluster may run a task twice, and two builds may share a result.
     with writing_atomically(file) as stream:
-        stream.writelines([_seal(content), content])
+        stream.writelines([_seal(pieces), *pieces])
 
 
 def read_sealed(file: Path) -> Any:
     """None if it is absent or damaged. The file's time tells `prune` when it was last used."""
     try:
-        whole = memoryview(file.read_bytes())
+        with pa.OSFile(str(file)) as stream:
+            whole = memoryview(stream.read_buffer())
     except FileNotFoundError:
         return None
-    if whole[:_SEAL_BYTES] != _seal(whole[_SEAL_BYTES:]):
+    if bytes(whole[:_SEAL_BYTES]) != _seal([whole[_SEAL_BYTES:]]):
         return None
     with suppress(OSError):
         os.utime(file)
-    return pickle.loads(whole[_SEAL_BYTES:])
+    content, *buffers = _pieces(whole[_SEAL_BYTES:])
+    return pickle.loads(content, buffers=buffers)
 
 
-def _seal(content: bytes | memoryview) -> bytes:
+def _pieces(rest: memoryview) -> Iterator[memoryview]:
+    while len(rest):
+        end = _WORD + int.from_bytes(rest[:_WORD], "little")
+        yield rest[_WORD:end]
+        rest = rest[end + -end % _WORD :]
+
+
+def _seal(pieces: Iterable[Bytes]) -> bytes:
     hasher = xxhash.xxh3_128(code_digest().encode())
-    hasher.update(content)
+    for piece in pieces:
+        hasher.update(piece)
     return hasher.digest()

@@ -44,12 +44,12 @@ class DamagedPartError(DataError):
 class StoredBatch:
     """What a step made of one batch, as the cache holds it."""
 
-    columns: bytes
+    columns: pa.Buffer
     rejected: bytes
     summary: Summary
-    records: bytes = b""
+    records: pa.Buffer = b""
     """The batch itself, where no earlier part has it."""
-    untransformed: bytes = b""
+    untransformed: pa.Buffer = b""
     """The same before `transform`, for showing a row's source."""
     prompt: Sequence[Turn] = ()
     """The turns, if the column `prompt` is made again when it is read."""
@@ -72,27 +72,27 @@ class StoredBatch:
         return batch.add(columns).filter(keep)
 
 
-def packed_records(batch: Batch) -> bytes:
+def packed_records(batch: Batch) -> pa.Buffer:
     table, own = batch.records.table, pa.table({_ROW: batch.rows, _PLACE: batch.places})
     schema = pa.schema([*own.schema, *table.schema])
     return _packed(pa.table([*own.columns, *table.columns], schema=schema))
 
 
-def unpacked_records(content: bytes, split: str) -> Batch:
+def unpacked_records(content: pa.Buffer, split: str) -> Batch:
     table = _unpacked(content)
     rows, places = map(single, table.columns[:2])
     records = Records(table.select(range(2, table.num_columns)), len(rows))
     return Batch(split, rows, records, places=places)
 
 
-def _packed(table: pa.Table) -> bytes:
+def _packed(table: pa.Table) -> pa.Buffer:
     sink = pa.BufferOutputStream()
     with pa.ipc.new_stream(sink, table.schema, options=_COMPRESSED) as stream:
         stream.write_table(table)
-    return bytes(sink.getvalue().to_pybytes())
+    return sink.getvalue()
 
 
-def _unpacked(content: bytes) -> pa.Table:
+def _unpacked(content: pa.Buffer) -> pa.Table:
     return pa.ipc.open_stream(content, options=_IN_THIS_THREAD).read_all()
 
 
