@@ -21,6 +21,7 @@ import xxhash
 from verl_assets.manifest.model import File
 from verl_assets.records import thrift_structs
 from verl_assets.records.table import single
+from verl_assets.storage.local import release_behind
 
 _MAGIC = b"PAR1"
 # Field numbers from parquet.thrift.
@@ -43,7 +44,7 @@ _REPETITIVE = [
 
 @dataclass(frozen=True)
 class EncodedColumn:
-    pages: bytes
+    pages: pa.Buffer
     row_group: thrift_structs.Struct
     """Of a file that holds this column alone."""
 
@@ -85,7 +86,7 @@ def encode(column: pa.Table) -> EncodedColumn:
     return EncodedColumn(pages, row_group)
 
 
-def _written(table: pa.Table) -> tuple[bytes, thrift_structs.Struct]:
+def _written(table: pa.Table) -> tuple[pa.Buffer, thrift_structs.Struct]:
     """A batch is small, so no row group nears the 2 GiB that a reader can take in one field."""
     sink = pa.BufferOutputStream()
     pq.write_table(
@@ -101,7 +102,7 @@ def _written(table: pa.Table) -> tuple[bytes, thrift_structs.Struct]:
     file = sink.getvalue()
     start = len(file) - 8 - int.from_bytes(file[-8:-4].to_pybytes(), "little")
     metadata = thrift_structs.decode(io.BytesIO(file[start:-8]))
-    return file[len(_MAGIC) : start].to_pybytes(), metadata
+    return file[len(_MAGIC) : start], metadata
 
 
 class JoinedFile:
@@ -137,6 +138,7 @@ class JoinedFile:
             group[size] = group[size][0], sum(column.row_group[size][1] for column in columns)
         self._groups.append(thrift_structs.encode(group))
         self.rows += rows
+        release_behind(self._stream)
 
     def close(self, split: str) -> File:
         with self._stream, self._hashing:

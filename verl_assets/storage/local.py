@@ -15,6 +15,8 @@ from filelock import FileLock
 from verl_assets.errors import DataError
 from verl_assets.storage.store import CHUNK_BYTES, Item, Store
 
+_RELEASED_BYTES = 32 << 20
+
 
 class LocalStore(Store):
     def __init__(self, folder: str) -> None:
@@ -46,12 +48,16 @@ class LocalStore(Store):
 
     def read(self, path: str) -> Iterator[bytes]:
         with self._at(path) as file, file.open("rb") as stream:
-            yield from iter(lambda: stream.read(CHUNK_BYTES), b"")
+            while chunk := stream.read(CHUNK_BYTES):
+                yield chunk
+                release_behind(stream)
 
     def write(self, path: str, chunks: Iterable[bytes]) -> None:
         with self._at(path, create=True) as file:
             with file.open("wb") as stream:
-                stream.writelines(chunks)
+                for chunk in chunks:
+                    stream.write(chunk)
+                    release_behind(stream)
             _sync(file)
 
     def upload(self, file: Path, path: str) -> None:
@@ -61,12 +67,6 @@ class LocalStore(Store):
             except OSError:
                 shutil.copyfile(file, target)
             _sync(target)
-
-    def copy(self, source: str, target: str) -> None:
-        # Not a link: a script that overwrites train.parquet in place would change the version.
-        with self._at(target, create=True) as file:
-            shutil.copyfile(self.root / source, file)
-            _sync(file)
 
     def replace(self, source: str, target: str) -> None:
         with self._at(target, create=True) as file:
@@ -106,6 +106,16 @@ class LocalStore(Store):
 def _is_real_folder(path: Path) -> bool:
     """A link is removed itself, and never followed."""
     return path.is_dir() and not path.is_symlink()
+
+
+def release_behind(stream: BinaryIO) -> None:
+    """For a large file that is passed through once, so that it does not fill the system's cache.
+
+    Its last stretch starts going to disk, which shortens the `fsync`, and what is there already
+    leaves memory. The pages of a disk that lags behind stay cached.
+    """
+    if (start := stream.tell() - _RELEASED_BYTES) > 0 and hasattr(os, "posix_fadvise"):
+        os.posix_fadvise(stream.fileno(), start, _RELEASED_BYTES, os.POSIX_FADV_DONTNEED)
 
 
 def _sync(file: Path) -> None:

@@ -62,6 +62,7 @@ class Store(ABC):
             self.write(path, iter(lambda: stream.read(CHUNK_BYTES), b""))
 
     def copy(self, source: str, target: str) -> None:
+        """Never a link: a script that overwrites train.parquet would change the version."""
         self.write(target, self.read(source))
 
     def clear(self, folder: str) -> None:
