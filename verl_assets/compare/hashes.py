@@ -10,15 +10,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import xxhash
 
-from verl_assets.records.lists import items, joined, lengths
+from verl_assets.records.lists import items, joined, lengths, text_bytes
 from verl_assets.records.table import single
 from verl_assets.records.values import to_json
 from verl_assets.schema.types import MEDIA_TAGS
 
 ODD = np.uint64(0x9E3779B97F4A7C15)
 _AT_ONCE = 1024
-_LOWER_CASE = bytes(range(256)).lower()
-_UNSEEN = bytes(range(33)) + b"$\\()[]"
 
 
 def hashes(column: pa.Array | pa.ChunkedArray, *, loose: bool = False) -> np.ndarray:
@@ -107,6 +105,14 @@ def screening_hashes(table: pa.Table) -> np.ndarray:
     if is_wide.true_count:
         plain = pc.replace_substring_regex(pc.utf8_lower(texts.filter(is_wide)), r"[^\P{Z} ]", "")
         texts = pc.replace_with_mask(texts, is_wide, plain)
-    bare = map(bytes.translate, _each(texts), *map(itertools.repeat, (_LOWER_CASE, _UNSEEN)))
-    found = np.fromiter(map(xxhash.xxh3_64_intdigest, bare), np.uint64, len(texts))
-    return combine(found, media_hashes(table))
+    slices = (texts.slice(at, _AT_ONCE) for at in range(0, max(len(texts), 1), _AT_ONCE))
+    return combine(hashes(pa.concat_arrays(list(map(_bare, slices)))), media_hashes(table))
+
+
+def _bare(texts: pa.Array) -> pa.Array:
+    """In one letter case, and without spaces and `$()[\\]`. NumPy leaves the interpreter free."""
+    codes, edges = text_bytes(texts)
+    is_seen = (codes > 32) & (codes != 36) & (codes | 1 != 41) & (codes - np.uint8(91) > 2)
+    seen = np.flatnonzero(is_seen)
+    buffers = np.searchsorted(seen, edges).astype(np.int32), codes.take(seen, mode="wrap") | 32
+    return pa.Array.from_buffers(pa.binary(), len(texts), [None, *map(pa.py_buffer, buffers)])

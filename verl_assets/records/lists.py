@@ -40,9 +40,19 @@ def is_blank(texts: pa.Array | pa.ChunkedArray) -> pa.Array:
     return pc.or_(pc.equal(pc.binary_length(texts), 0), pc.utf8_is_space(texts)).fill_null(True)
 
 
+def text_bytes(texts: pa.Array) -> tuple[np.ndarray, np.ndarray]:
+    """All the texts' bytes, and where each text starts among them and the last one ends."""
+    if not len(texts):
+        return np.zeros(0, np.uint8), np.zeros(1, np.int32)
+    _, offsets, content = (texts := texts.cast(pa.binary())).buffers()
+    edges = np.frombuffer(offsets, np.int32, len(texts) + 1, 4 * texts.offset)
+    return np.frombuffer(content or b"", np.uint8)[edges[0] : edges[-1]], edges - edges[0]
+
+
 def may_hold(texts: pa.Array, *marks: str) -> bool:
-    """False if no text holds any of the marks. Searching the whole buffer at once is quick."""
-    buffer = memoryview(texts.buffers()[2] or b"")
-    step, wanted = 1 << 18, [mark.encode() for mark in marks]
-    pieces = (bytes(buffer[at : at + step + 64]) for at in range(0, len(buffer), step))
-    return any(mark[:1] in piece and mark in piece for piece in pieces for mark in wanted)
+    """False if no text holds any of the marks. Searching all their bytes as one value is quick."""
+    codes, edges = text_bytes(texts)
+    whole = pa.Array.from_buffers(
+        pa.binary(), 1, [None, pa.py_buffer(edges[[0, -1]]), pa.py_buffer(codes)]
+    )
+    return any(pc.match_substring_regex(whole, rf"\Q{mark}\E")[0].as_py() for mark in marks)
