@@ -62,11 +62,13 @@ def drafted(build: Build) -> Iterator["StagedVersion"]:
     # Imported only now, since a build that changes nothing does without them.
     from verl_assets.execution.plan import STEPS_AFTER
     from verl_assets.export.draft import drafted_from
+    from verl_assets.rewards.audit.grader import graders
     from verl_assets.stages import chain
 
     build = start(build)
-    for rows, verdicts in chain.walk(build, after=STEPS_AFTER):
-        chain.require(verdicts, rows.rejected_lines, build)
+    with graders():
+        for rows, verdicts in chain.walk(build, after=STEPS_AFTER):
+            chain.require(verdicts, rows.rejected_lines, build)
     with drafted_from(rows, build) as draft:
         chain.require(draft.verdicts, draft.rejected_lines, build)
         yield draft

@@ -7,6 +7,7 @@ import threading
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +32,8 @@ Case = dict[str, Any]
 _CORES = min(os.cpu_count() or 1, 8)
 _CALLS_AT_ONCE = {"quick": 1, "slow": max(_CORES, 2), "paid": 8}
 _CASES_PER_REQUEST = 256
+_FEWEST_SHARED = 96
+"""Fewer cases are not worth a further process."""
 _MAX_LOSSES_IN_A_ROW = 20
 _SLOW_SECONDS = 0.12
 _NO_CACHE = AuditCache()
@@ -101,15 +104,18 @@ class Grader:
         grades: dict[bytes, Grade] = {x: Scores(*stored[k]) for x, k in keys.items() if k in stored}
         new = [line for line in keys if line not in grades]
 
+        share = max(-(-len(new) // _CORES), _FEWEST_SHARED)
+        size = min(share, _CASES_PER_REQUEST) if threads == 1 else _CASES_PER_REQUEST
+
         def run(start: int) -> None:
-            self._grade_into(grades, new[start : start + _CASES_PER_REQUEST], threads, offline)
+            self._grade_into(grades, new[start : start + size], threads, offline)
 
         def keep(some: list[bytes]) -> None:
             found = {keys[line]: grades.get(line) for line in some}
             scored = {key: each for key, each in found.items() if isinstance(each, Scores)}
             cache.put({key: [[*s], s.accs, s.is_uneven] for key, s in scored.items()})
 
-        starts = range(0, len(new), _CASES_PER_REQUEST)
+        starts = range(0, len(new), size)
         if threads == 1 and len(starts) > 1:
             pool = ThreadPoolExecutor(_CORES)
             try:
@@ -122,7 +128,7 @@ class Grader:
                 try:
                     run(start)
                 finally:
-                    keep(new[start : start + _CASES_PER_REQUEST])
+                    keep(new[start : start + size])
         return [grades[line] for line in lines]
 
     def recall(self, case: Case, cache: AuditCache) -> Scores | None:
@@ -234,6 +240,7 @@ def _key(line: bytes, offline: bool) -> bytes:
 
 _GRADERS: dict[RewardFunction, Grader] = {}
 _REGISTRY = threading.Lock()
+_IS_OPEN = ContextVar("graders", default=False)
 
 
 def grader_for(function: RewardFunction) -> Grader:
@@ -246,10 +253,14 @@ def grader_for(function: RewardFunction) -> Grader:
 
 @contextmanager
 def graders() -> Iterator[None]:
-    """Ends the children that are started within it."""
+    """Ends the children that are started within it: on an error, or with the outermost one."""
+    is_nested, token = _IS_OPEN.get(), _IS_OPEN.set(True)
     try:
         yield
+    except BaseException:
+        is_nested = False
+        raise
     finally:
-        for grader in list(_GRADERS.values()):
-            grader.close()
-        _GRADERS.clear()
+        _IS_OPEN.reset(token)
+        while _GRADERS and not is_nested:
+            _GRADERS.popitem()[1].close()
