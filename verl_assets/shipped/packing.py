@@ -13,7 +13,7 @@ from verl_assets.shipped.reach import reached, syntax_tree
 
 _LOADER = "verl_assets.shipped.embedded"
 _SCORERS = "verl_assets.scorers"
-_PROGRAM = re.compile(r'^(\w+) = shipped\("([\w.]+)"\)$', re.MULTILINE)
+_PROGRAM = re.compile(r'\bshipped\("([\w.]+)"\)')
 _OWN_IMPORT = f"from {__name__} import shipped\n"
 _FUTURE = re.compile(r"^from __future__ import .*\n", re.MULTILINE)
 _DOCSTRING = re.compile(r'\A""".*?"""\n+', re.DOTALL)
@@ -23,7 +23,7 @@ _DOCSTRING = re.compile(r'\A""".*?"""\n+', re.DOTALL)
 def shipped(module: str) -> str:
     """A module's text as one file that needs neither this package nor the module's own.
 
-    A reward that starts a program of its own says `NAME = shipped("module")`, and gets its text.
+    A reward that starts a program of its own calls `shipped("module")`, which packing replaces.
     """
     return packed(_read(module), module)
 
@@ -125,4 +125,4 @@ def _spec(module: str) -> ModuleSpec:
 
 def _read(module: str) -> str:
     text = Path(str(_spec(module).origin)).read_text(encoding="utf-8").replace(_OWN_IMPORT, "")
-    return _PROGRAM.sub(lambda match: f"{match[1]} = {_quoted(shipped(match[2]))}", text)
+    return _PROGRAM.sub(lambda match: _quoted(shipped(match[1])), text)

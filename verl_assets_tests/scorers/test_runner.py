@@ -75,7 +75,8 @@ def test_a_datasets_tests_are_confined_too(outside):
 
 
 def test_without_confinement_it_refuses_unless_allowed_or_sandboxed(monkeypatch, tmp_path):
-    monkeypatch.setattr(runner, "_JUDGE", runner._JUDGE.replace(*WITHOUT_LANDLOCK))
+    judge = runner._judge().replace(*WITHOUT_LANDLOCK)
+    monkeypatch.setattr(runner, "_judge", lambda: judge)
     code = f"open('{tmp_path}/ran', 'w')\nprint(6)"
     with pytest.raises(runner.UnconfinedError, match=r"reward\.unconfined"):
         score(code)

@@ -18,7 +18,6 @@ from typing import Any
 from verl_assets.shipped.attempt import UnscoredError
 from verl_assets.shipped.packing import shipped
 
-_PROGRAM = shipped("verl_assets.shipped.maths.worker")
 # The program comes through the pipe, since it is near the limit for one argument.
 _LOADER = "import json, sys; exec(json.loads(sys.stdin.readline()))"
 _WORKERS = 4
@@ -58,7 +57,7 @@ class _Worker:
             env={**os.environ, "PYTHONHASHSEED": "0", "PYTHONSAFEPATH": "1"},
         )
         self._owner = os.getpid()
-        if self._ask(_PROGRAM, _START_SECONDS) != b"ready\n":
+        if self._ask(shipped("verl_assets.shipped.maths.worker"), _START_SECONDS) != b"ready\n":
             self.stop()
             raise UnscoredError(f"math-verify does not start under {sys.executable}")
 

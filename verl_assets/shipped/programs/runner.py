@@ -16,11 +16,6 @@ from verl_assets.shipped.attempt import UnscoredError
 from verl_assets.shipped.packing import shipped
 from verl_assets.shipped.programs.confinement import package_folders, scratch_folder
 
-_JUDGE = shipped("verl_assets.shipped.programs.judge")
-_CALLER = shipped("verl_assets.shipped.programs.caller")
-_CANDIDATE = shipped("verl_assets.shipped.programs.candidate")
-
-_DRIVERS = {"stdin": "", "calls": _CALLER, "tests": _CANDIDATE}
 # A program is started for each test on standard input, and once for all calls or Python tests.
 _SECONDS = {"stdin": 10, "calls": 30, "tests": 10}
 # verl's own defaults.
@@ -41,7 +36,7 @@ def run_judge(job: dict[str, Any], settings: Mapping[str, Any], *, unconfined: b
     seconds, password = _SECONDS[job["kind"]], secrets.token_hex(16)
     request = {
         **job,
-        "driver": _DRIVERS[job["kind"]],
+        "driver": _driver(job["kind"]),
         "seconds": seconds,
         "memory_bytes": megabytes << 20,
         "must_confine": not (url or unconfined or settings.get("unconfined")),
@@ -69,6 +64,16 @@ def run_judge(job: dict[str, Any], settings: Mapping[str, Any], *, unconfined: b
     return verdict
 
 
+def _judge() -> str:
+    return shipped("verl_assets.shipped.programs.judge")
+
+
+def _driver(kind: str) -> str:
+    if kind == "calls":
+        return shipped("verl_assets.shipped.programs.caller")
+    return shipped("verl_assets.shipped.programs.candidate") if kind == "tests" else ""
+
+
 def _slots(url: str, limit: int) -> threading.Semaphore:
     return threading.Semaphore(limit if url else min(limit, os.cpu_count() or 1))
 
@@ -78,7 +83,7 @@ def _run_here(request: str, patience: int) -> tuple[str, str]:
     try:
         with scratch_folder() as folder:
             ran = subprocess.run(
-                [sys.executable, "-I", "-S", "-c", _JUDGE, *package_folders()],
+                [sys.executable, "-I", "-S", "-c", _judge(), *package_folders()],
                 input=request,
                 capture_output=True,
                 text=True,
@@ -96,7 +101,7 @@ def _run_in_sandbox(request: str, patience: int, url: str, megabytes: int) -> tu
     """No message holds the address, which may hold a key."""
     body = {
         "language": "python",
-        "code": _JUDGE,
+        "code": _judge(),
         "stdin": request,
         "run_timeout": patience,
         # The judge limits the program. This leaves room for the judge and the tests.
