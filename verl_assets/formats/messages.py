@@ -25,7 +25,7 @@ from verl_assets.schema.types import MESSAGE, MESSAGES
 from verl_assets.templates.template import Template
 from verl_assets.templates.typed import interleave
 
-_SPEAKERS = pa.array(["system", "user", "assistant"])
+_SPEAKERS = ("system", "user", "assistant")
 _LIKE_MESSAGES = r"""(?s)^\s*[\[{].*["'](role|from)["']\s*:"""
 _PYTHON_REPR = ("[{'role':", "[{'content':", "[{'from':")
 
@@ -117,7 +117,7 @@ def _is_clean(column: pa.Array) -> bool:
         return False
     if {f.name: f.type for f in kind.value_type} != {"role": pa.string(), "content": pa.string()}:
         return False
-    return not pc.is_in(items(column, "role"), _SPEAKERS).false_count
+    return not pc.is_in(items(column, "role"), pa.array(_SPEAKERS)).false_count
 
 
 def unpadded(source: Template, batch: Batch, problems: Problems) -> list[Any]:

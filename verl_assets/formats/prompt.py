@@ -15,8 +15,6 @@ from verl_assets.records.table import match_name
 from verl_assets.schema.types import MESSAGES
 from verl_assets.templates.template import Template, field_or_template, template
 
-_NO_MESSAGES = pa.scalar([], MESSAGES)
-
 
 def turn_template(turn: Turn) -> Template:
     return field_or_template(turn.messages) if turn.messages else template(turn.content or "")
@@ -24,7 +22,7 @@ def turn_template(turn: Turn) -> Template:
 
 def prompts(turns: Sequence[Turn], batch: Batch, problems: Problems) -> Dialogues:
     if not turns:
-        return Dialogues(pa.repeat(_NO_MESSAGES, len(batch)))
+        return Dialogues(pa.repeat(pa.scalar([], MESSAGES), len(batch)))
     has_dialogue, sources = any(turn.messages for turn in turns), list(map(turn_template, turns))
     parts = []
     for turn, source in zip(turns, sources, strict=True):
@@ -49,7 +47,7 @@ def with_system_field(prompt: Dialogues, batch: Batch) -> Dialogues:
 
 
 def _system(texts: pa.Array) -> Dialogues:
-    return Dialogues(pc.if_else(is_blank(texts), _NO_MESSAGES, message("system", texts)))
+    return Dialogues(pc.if_else(is_blank(texts), pa.scalar([], MESSAGES), message("system", texts)))
 
 
 def checked_tools(
