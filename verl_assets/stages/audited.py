@@ -1,5 +1,6 @@
 """The audit as a step of a build: the cached report on its sample, and its verdict."""
 
+import functools
 import weakref
 from collections import Counter
 from collections.abc import Iterator
@@ -12,6 +13,7 @@ import pyarrow as pa
 from verl_assets.checks.rows import DOUBTS
 from verl_assets.checks.statements import MANY_RIGHT_OUTPUTS
 from verl_assets.digests import digest
+from verl_assets.engine.local import open_engine
 from verl_assets.manifest.model import AuditCounts
 from verl_assets.recipe.model import Recipe
 from verl_assets.records.batch import Batch
@@ -25,6 +27,7 @@ from verl_assets.schema.findings import Finding, Findings
 from verl_assets.schema.verdicts import Check, Verdict
 from verl_assets.stages.build import Build
 from verl_assets.stages.dataset import Dataset
+from verl_assets.stages.parts import Part
 from verl_assets.stages.screening import OUTCOME, RecipeAudit, enforces
 
 AUDIT = Check(
@@ -103,8 +106,9 @@ def _sampled(rows: Dataset, build: Build) -> AuditReport:
 def _tried(audit: RecipeAudit, rows: Dataset, counts: AuditCounts) -> AuditReport:
     assert audit.auditor
     sample: list[Candidate] = []
-    for batch in _drawn_batches(rows):
-        sample = sampling.lowest_ranked([*sample, *_candidates(audit, batch)])
+    with open_engine("local") as engine:
+        for drawn in engine.map(functools.partial(_draw, audit), _drawn_parts(rows)):
+            sample = sampling.lowest_ranked([*sample, *drawn])
     sampled = audit.auditor.sample([candidate.row for candidate in sample])
     ruled = sampling.ruled(sample, sampled.trials)
     findings = {split: Findings(split) for split in rows.splits}
@@ -126,19 +130,26 @@ def _tried(audit: RecipeAudit, rows: Dataset, counts: AuditCounts) -> AuditRepor
     return report
 
 
-def _drawn_batches(rows: Dataset) -> Iterator[Batch]:
-    """All of a small split. Of a large one, the first batches of a few parts, chosen by seed."""
+def _drawn_parts(rows: Dataset) -> Iterator[tuple[Part, int]]:
+    """A few parts of each split, chosen by seed, and how many rows to read of each."""
     for split in rows.splits:
         parts, read = [part for part in rows.parts(split) if part.rows], 0
         share = _ROWS_READ // max(min(len(parts), _PARTS_READ), 1)
         for count, at in enumerate(np.argsort(sample_ranks(np.arange(len(parts)), split))):
             if count >= _PARTS_READ and read >= SAMPLED_ROWS:
                 break
-            enough = read + share
-            for batch in filter(len, parts[at].batches()):
-                yield batch
-                if (read := read + len(batch)) >= enough:
-                    break
+            yield parts[at], share
+            read += parts[at].rows
+
+
+def _draw(audit: RecipeAudit, drawn: tuple[Part, int]) -> list[Candidate]:
+    """The rows of lowest rank in a part's first batches."""
+    (part, wanted), found = drawn, list[Candidate]()
+    for batch in filter(len, part.batches()):
+        found = sampling.lowest_ranked([*found, *_candidates(audit, batch)])
+        if (wanted := wanted - len(batch)) <= 0:
+            break
+    return found
 
 
 def _candidates(audit: RecipeAudit, batch: Batch) -> Iterator[Candidate]:
