@@ -11,6 +11,7 @@ from verl_assets.errors import DataError, RecipeError, UserError
 from verl_assets.execution import runner
 from verl_assets.settings import Settings
 from verl_assets.stages.build import Build, one_of_each_name
+from verl_assets.stages.freshness import hash_ahead
 
 
 def build_recipes(
@@ -65,6 +66,7 @@ def _run(build: Build) -> runner.Built:
     with showing_progress():
         # With DAGSTER_HOME the run is history, and is made even if it changes nothing.
         if os.environ.get("DAGSTER_HOME"):
+            hash_ahead(build)
             from verl_assets.orchestration.recorded import materialize
 
             return materialize(build)

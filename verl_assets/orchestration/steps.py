@@ -23,6 +23,7 @@ from verl_assets.orchestration.metadata import check_result
 from verl_assets.orchestration.naming import Naming
 from verl_assets.orchestration.resources import OPTIONS, RESOURCES
 from verl_assets.recipe.loading import is_built_in
+from verl_assets.rewards.audit.grader import graders
 from verl_assets.schema.verdicts import Verdict, first_failure
 from verl_assets.stages import chain, freshness, stage_pointers
 from verl_assets.stages.base import Stage
@@ -41,7 +42,9 @@ def run_in_dagster(
 ) -> str:
     """Materialize exactly this build, or its first stages, and return the run's id."""
     assets = recipe_assets(build, naming, Steps(build, naming).compute)[:stages]
-    return dg.materialize(assets, resources=RESOURCES, run_config=_QUIET, instance=instance).run_id
+    with graders():
+        run = dg.materialize(assets, resources=RESOURCES, run_config=_QUIET, instance=instance)
+    return run.run_id
 
 
 @dataclass(frozen=True)
