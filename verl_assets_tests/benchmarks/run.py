@@ -133,6 +133,10 @@ def changes(bench):
     (history := bench.root / "dagster").mkdir()
     shutil.copy(PROJECT / "dagster.yaml", history)
     against_first("recorded in Dagster", bench.build(shards, DAGSTER_HOME=str(history)))
+    floor = sys.executable, "-m", "verl_assets_tests.benchmarks.floor"
+    place = {"PYTHONPATH": str(PROJECT)}
+    against_first("the floor of a build", bench.cold(*floor, "build", shards, bench.home, **place))
+    against_first("that of a rebuild", bench.once(*floor, "join", shards, bench.home, **place))
 
 
 def large_images(bench):
