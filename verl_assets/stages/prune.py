@@ -10,15 +10,16 @@ from verl_assets.recipe.slices import STAGES
 from verl_assets.stages import stage_pointers
 from verl_assets.stages.cache import READ_LOGS
 from verl_assets.stages.records import CHUNK_SIZES
+from verl_assets.stages.screening import AUDITS
 from verl_assets.stages.selection import KEYS
 from verl_assets.storage.local import write_atomically
 from verl_assets.storage.work import clear_scratch, work_lock, working
 
 CURATED, ENCODED = "curated", "encoded"
-_CACHED = (*STAGES[:-1], CHUNK_SIZES, READ_LOGS, KEYS, CURATED, ENCODED)
+_CACHED = (*STAGES[:-1], CHUNK_SIZES, READ_LOGS, KEYS, AUDITS, CURATED, ENCODED)
 _FULL_BUILD = "last_full_build"
 """An empty file, whose time is when that build began."""
-_KEY = re.compile(r"[0-9a-f]{16}|\.?[0-9a-f]{32}")
+_KEY = re.compile(r"[0-9a-f]{16}(?:\.sqlite)?|\.?[0-9a-f]{32}")
 _DOWNLOAD = re.compile(r"[0-9a-f]{64}|partial-\w+")
 
 

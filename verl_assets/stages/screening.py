@@ -31,6 +31,8 @@ from verl_assets.stages.labels import without_corrected
 from verl_assets.stages.setting_shapes import shapes_in
 from verl_assets.templates.template import field_or_template
 
+AUDITS = "audit"
+"""The folder of the cache that holds what each reward has answered."""
 OUTCOME = "audit_outcome"
 """The rewarded stage's column with each row's `RowOutcome` in the first pass."""
 
@@ -68,7 +70,7 @@ class RecipeAudit:
             judge=judge,
         )
         libraries = function.environment_state()
-        file = build.cache / "audit" / f"{digest(function.digest, libraries, code_digest())}.sqlite"
+        file = build.cache / AUDITS / f"{digest(function.digest, libraries, code_digest())}.sqlite"
         cache = AuditCache(file, refreshes=build.recompute)
         auditor = Auditor(
             function, traits, cost, settings, reward.audit_calls, cache, bool(build.scratch)

@@ -113,6 +113,20 @@ def test_prune_keeps_the_current_version_and_other_peoples_files(project):
     assert "(unchanged)" in project.run("build", "mine")
 
 
+def test_prune_keeps_the_scores_of_the_present_reward_only(project):
+    def scores():
+        return set(project.root.glob(".verl-assets/mine/audit/*"))
+
+    project.build(sums(3), reward={"scorer": "exact"})
+    former = scores()
+    project.build(sums(3))
+    present = scores() - former
+    project.build(sums(3), description="The audit has nothing new to try.")
+    project.run("prune", "--yes")
+    assert former
+    assert scores() == present != set()
+
+
 def test_shards_are_listed_for_verl(project):
     project.build(sums(5), shard_rows=2)
     paths = project.manifest()["verl"]["data.train_files"]

@@ -1,8 +1,9 @@
 """What a reward function has answered before, so that no build asks it the same thing twice."""
 
+import os
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -52,6 +53,8 @@ class AuditCache:
 
 def _connect(file: Path) -> sqlite3.Connection:
     file.parent.mkdir(parents=True, exist_ok=True)
+    with suppress(OSError):
+        os.utime(file)  # tells `prune` that it is in use
     database = sqlite3.connect(file, timeout=_LOCK_SECONDS)
     database.execute("PRAGMA synchronous = OFF")  # all of it can be redone
     database.execute("CREATE TABLE IF NOT EXISTS answers (key PRIMARY KEY, value) WITHOUT ROWID")
