@@ -116,7 +116,7 @@ class Auditor:
         grouped, alone = chosen[groups >= 0], chosen[groups < 0]
         _, firsts, members = np.unique(groups[groups >= 0], return_index=True, return_inverse=True)
         rulings.chosen[grouped] = 1 + members
-        rulings.distinct += self._remembered(audited.rows(grouped[firsts], asked, with_info=False))
+        rulings.distinct += self._remembered(audited, asked, grouped[firsts])
         with_info = self.traits.reads_extra_info
         if with_info:
             alone = np.union1d(alone, np.flatnonzero(rulings.outcomes() == RowOutcome.FAILED))
@@ -126,16 +126,16 @@ class Auditor:
             rulings.distinct += [trial.ruling for trial in self._play(rows, self.declared_cost)]
         return rulings
 
-    def _remembered(self, rows: list[AuditedRow]) -> list[Ruling]:
+    def _remembered(self, audited: AuditedTable, asked: np.ndarray, at: np.ndarray) -> list[Ruling]:
         """Most answers of a large dataset come again in every batch."""
-        grader = grader_for(self.function)
-        keys = [(row.case["data_source"], row.facts) for row in rows]
+        grader, keys = grader_for(self.function), audited.group_keys(at, asked)
         with grader.remembering:
             memory = grader.remembered.setdefault(self.traits, {})
             if len(memory) > _MAX_REMEMBERED:
                 memory.clear()
-            new = {key: row for key, row in zip(keys, rows, strict=True) if key not in memory}
-            trials = self._play(list(new.values()), self.declared_cost)
+            new = {key: row for key, row in zip(keys, at, strict=True) if key not in memory}
+            rows = audited.rows(np.fromiter(new.values(), int), asked, with_info=False)
+            trials = self._play(rows, self.declared_cost)
             memory.update(zip(new, (trial.ruling for trial in trials), strict=True))
             return [memory[key] for key in keys]
 

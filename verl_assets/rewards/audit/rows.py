@@ -71,6 +71,16 @@ class AuditedTable:
             rows.append(AuditedRow(case, facts))
         return rows
 
+    def group_keys(self, at: np.ndarray, asked: np.ndarray) -> list[tuple[str, str, int]]:
+        """What the rows of a group share. Unlike its number, that holds in any table."""
+        columns = (
+            self.table["data_source"],
+            single(self.table["reward_model"]).field("ground_truth"),
+        )
+        return list(
+            zip(*(c.take(at).to_pylist() for c in columns), asked[at].tolist(), strict=True)
+        )
+
     def sample_rows(self) -> list[AuditedRow]:
         """All the rows, with what the cheats are made from."""
         at, prompts = np.arange(len(self.table)), single(self.table["prompt"])
