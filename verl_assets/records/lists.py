@@ -18,6 +18,8 @@ def lengths(column: pa.Array | pa.ChunkedArray) -> np.ndarray:
 
 def total(column: pa.Array | pa.ChunkedArray, per_item: pa.Array) -> np.ndarray:
     """The sum over each row's items of a number or flag."""
+    if per_item.type == pa.bool_() and not per_item.true_count:  # as for most rules
+        return np.zeros(len(column), np.int64)
     values = per_item.cast(pa.int64()).fill_null(0).to_numpy()
     sums = np.concatenate([[0], np.cumsum(values)])
     return np.diff(sums[np.concatenate([[0], np.cumsum(lengths(column))])])
