@@ -68,7 +68,14 @@ class StagedVersion:
         stores = list(map(open_store, build.destinations))
         read = freshness.files_read(build)
         workers = self.engine if build.engine == "ray" else None
-        manifests = publish(self.files, stores, force=build.force, inputs=read, workers=workers)
+        manifests = publish(
+            self.files,
+            stores,
+            force=build.force,
+            inputs=read,
+            workers=workers,
+            untouched=freshness.untouched_version(build),
+        )
         shutil.rmtree(self.files.folder)  # now, since dropping a link changes a file's state
         if not build.limit:  # a trial takes nothing from the full build
             keep_runs(self.version, self.written.runs, build.work, self.engine)

@@ -8,6 +8,7 @@ import hashlib
 import os
 import posixpath
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -58,10 +59,12 @@ def publish(
     inputs: Sequence[str] = (),
     workers: Engine | None = None,
     keeps_current: bool = False,
+    untouched: str = "",
 ) -> list[Manifest]:
     """`inputs` are the paths and URLs that the build read. None is replaced, even with `force`.
 
     A trial, or any version with `keeps_current`, becomes current only where no full one is.
+    `untouched` is a version whose top-level files are known to be as it left them.
     """
     with ExitStack() as stack:
         # One order for all builds, so that two with the same destinations cannot deadlock.
@@ -69,7 +72,7 @@ def publish(
         publications = [_Publication(s, files.manifest.version, inputs, workers) for s in stores]
         for publication in publications:
             stack.callback(publication.tidy_up, locks)
-            publication.prepare(files, force, keeps_current or files.manifest.trial)
+            publication.prepare(files, force, keeps_current or files.manifest.trial, untouched)
         for publication in publications:
             publication.commit(locks)
         return [located(p.manifest, p.url) for p in publications]
@@ -95,7 +98,9 @@ class _Publication:
     def url(self) -> str:
         return f"{self.store.url}/{self.folder}"
 
-    def prepare(self, files: VersionFiles, force: bool, keeps_current: bool) -> None:
+    def prepare(
+        self, files: VersionFiles, force: bool, keeps_current: bool, untouched: str
+    ) -> None:
         self._clear_leftovers()
         current, stored = read_manifest(self.store), intact_version(self.store, self.version)
         # The manifest and the report of a version that was moved name the folder that it left.
@@ -106,16 +111,27 @@ class _Publication:
             manifest.changes, manifest.current_before = current.changes, current.current_before
         elif current and not stays_below:
             manifest.current_before = self._once_current(current)
+        manifest.files = {name: file for name, file in manifest.files.items() if name != REPORT}
         if stored:
             manifest.created_at = stored.created_at
             manifest.provenance = manifest.provenance if self.is_new else stored.provenance
-        report = _signed(files.report(manifest).encode())
+        with ThreadPoolExecutor(1) as pool:  # the report is made while the data is staged
+            page = pool.submit(files.report, manifest)
+            old_report = None if stays_below else self._plan_top(force, untouched)
+            self._stage_data(files.folder)
+        report = _signed(page.result().encode())
         manifest.files = {**manifest.files, REPORT: _described(report)}
-        if not stays_below:
-            self._plan_top(force)
-        if self.is_new:
-            self._stage_version(files, report)
-        self._stage_top(report)
+        is_outdated = {
+            REPORT: old_report != manifest.files[REPORT].sha256,
+            MANIFEST: current != manifest,
+        }
+        # These say how the version became current, so the top-level ones are no copies.
+        for name, content in ((REPORT, report), (MANIFEST, manifest.encode())):
+            if self.is_new:
+                self._write(f"{_NEW_VERSION}/{name}", content)
+            if is_outdated[name] and not stays_below:
+                self._write(f"{_NEW_TOP}/{name}", content)
+                self.changed.append(name)
 
     def _once_current(self, current: Manifest) -> list[str]:
         present = {item.name for item in self.store.items(VERSIONS)} - {self.version}
@@ -124,29 +140,24 @@ class _Publication:
     def _each(self, method: str, calls: Sequence[delegated.Call]) -> list[Any]:
         return delegated.each(self.store, method, calls, self.workers, STAGING)
 
-    def _stage_version(self, files: VersionFiles, report: bytes) -> None:
-        made = {name: file for name, file in self.manifest.all_files.items() if name != REPORT}
-        self._each("upload", [(files.folder / name, f"{_NEW_VERSION}/{name}") for name in made])
+    def _stage_data(self, folder: Path) -> None:
+        """All but the report and the manifest: in a new version, and at the top."""
+        made = self.manifest.all_files if self.is_new else {}
+        self._each("upload", [(folder / name, f"{_NEW_VERSION}/{name}") for name in made])
         self._verify({f"{_NEW_VERSION}/{name}": file for name, file in made.items()})
-        self._write(f"{_NEW_VERSION}/{REPORT}", report)
-        self._write(f"{_NEW_VERSION}/{MANIFEST}", self.manifest.encode())
-
-    def _stage_top(self, report: bytes) -> None:
-        """The report and the manifest say how the version became current, so they are no copies."""
-        written = {REPORT: report, MANIFEST: self.manifest.encode()}
         origin = _NEW_VERSION if self.is_new else self.folder
-        copies = {name: self.manifest.files[name] for name in self.changed if name not in written}
-        self._each("copy", [(f"{origin}/{name}", f"{_NEW_TOP}/{name}") for name in copies])
-        self._verify({f"{_NEW_TOP}/{name}": file for name, file in copies.items()})
-        for name in filter(self.changed.__contains__, written):
-            self._write(f"{_NEW_TOP}/{name}", written[name])
+        self._each("copy", [(f"{origin}/{name}", f"{_NEW_TOP}/{name}") for name in self.changed])
+        self._verify({f"{_NEW_TOP}/{name}": self.manifest.files[name] for name in self.changed})
 
     def _write(self, path: str, content: bytes) -> None:
         self.store.write(path, [content])
         self._verify({path: _described(content)})
 
-    def _plan_top(self, force: bool) -> None:
-        """Find the top-level files to replace and to remove, and refuse to touch others' files."""
+    def _plan_top(self, force: bool, untouched: str) -> str | None:
+        """Find the top-level files to replace and to remove, and refuse to touch others' files.
+
+        Returns the hash of the report that is there.
+        """
         store, files = self.store, self.manifest.files
         wanted = {name: file for name, file in files.items() if not MEDIA_FILE.fullmatch(name)}
         present = {item.name: item for item in store.items("")}
@@ -155,34 +166,36 @@ class _Publication:
         history = [*([current] if current else []), *version_manifests(store)]
         nested = {name for m in (self.manifest, *history) for name in m.files if "/" in name}
         present |= {name: item for name in sorted(nested) if (item := store.stat(name))}
-        foreign = [MANIFEST] if MANIFEST in present and not is_ours else []
         known = {
             name: {m.files[name].sha256 for m in history if name in m.files}
             for name in dict.fromkeys([*wanted, *present])
         }
+        trusted = current.parquet_files() if current and current.version == untouched else {}
+        hashes = {name: file.sha256 for name, file in trusted.items()}
         readable = [name for name, item in present.items() if known[name] and not item.is_folder]
-        hashes = dict(zip(readable, self._each("sha256", [(n,) for n in readable]), strict=True))
-        for name in known:
-            sha256 = hashes.get(name)
-            if name not in wanted:
-                self.obsolete += [name] if sha256 in known[name] else []
-            elif sha256 != wanted[name].sha256:
-                self.changed.append(name)
-                is_known = sha256 in known[name] or (name == REPORT and _has_our_report(store))
-                foreign += [name] if name in present and not is_known else []
-        self.changed += [MANIFEST] if current != self.manifest else []
-        read = {place for location in self.inputs for place in _places(location)}
-        for name in (*self.changed, *self.obsolete):
-            if name in present and _places(f"{store.url}/{name}")[0] in read:
-                raise RecipeError(
-                    f"The export would replace {store.url}/{name}, which this build reads. "
-                    "Publish to another folder."
-                )
-        if foreign and not force:
+        unread = [name for name in readable if name not in hashes]
+        hashes |= zip(unread, self._each("sha256", [(name,) for name in unread]), strict=True)
+        ours = [name for name in readable if hashes[name] in known[name]]
+        self.obsolete = [name for name in ours if name not in wanted and name != REPORT]
+        self.changed = [name for name, file in wanted.items() if hashes.get(name) != file.sha256]
+        ours += [MANIFEST] * is_ours + [REPORT] * (REPORT not in ours and _has_our_report(store))
+        replaced = [name for name in (*self.changed, REPORT, MANIFEST) if name in present]
+        self._refuse_inputs([*replaced, *self.obsolete])
+        if (foreign := [name for name in replaced if name not in ours]) and not force:
             raise DataError(
                 f"{store.url} holds {', '.join(foreign)}, which verl-assets did not write. "
                 "Move it away, choose another folder, or pass --force to replace it."
             )
+        return hashes.get(REPORT)
+
+    def _refuse_inputs(self, names: list[str]) -> None:
+        read = {place for location in self.inputs for place in _places(location)}
+        for url in (f"{self.store.url}/{name}" for name in names):
+            if _places(url)[0] in read:
+                raise RecipeError(
+                    f"The export would replace {url}, which this build reads. "
+                    "Publish to another folder."
+                )
 
     def commit(self, locks: list[Callable[[], None]]) -> None:
         store = self.store

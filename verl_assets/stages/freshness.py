@@ -122,6 +122,15 @@ def _outputs_state(build: Build, version: str) -> str:
     return digest(states)
 
 
+def untouched_version(build: Build) -> str:
+    """That of the last build, if every destination's files are as it left them."""
+    last = last_build(build)
+    is_trusted = last.version and not build.recompute
+    return (
+        last.version if is_trusted and _outputs_state(build, last.version) == last.outputs else ""
+    )
+
+
 def _file(build: Build) -> Path:
     return build.work / "last_build.json"
 

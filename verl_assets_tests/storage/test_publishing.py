@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 
 import pyarrow as pa
@@ -10,6 +11,7 @@ from hypothesis import strategies as st
 from verl_assets.engine.local import InOrder
 from verl_assets.export.parquet import JoinedFile, encode
 from verl_assets.storage import delegated
+from verl_assets.storage.local import LocalStore
 from verl_assets.storage.store import open_store
 from verl_assets_tests.places import FIXTURES
 from verl_assets_tests.project import sha256, sums
@@ -125,6 +127,21 @@ def test_prune_keeps_the_scores_of_the_present_reward_only(project):
     project.run("prune", "--yes")
     assert former
     assert scores() == present != set()
+
+
+def test_a_refresh_reads_the_old_files_only_if_they_were_touched(project, monkeypatch):
+    hashed, original = [], LocalStore.sha256
+    monkeypatch.setattr(LocalStore, "sha256", lambda s, p: hashed.append(p) or original(s, p))
+    project.build(sums(2))
+    project.build(sums(3))
+    assert "report.html" in hashed
+    assert "train.parquet" not in hashed
+    theirs = project.export() / "train.parquet"
+    before = theirs.stat()
+    theirs.write_bytes(bytes(before.st_size))
+    os.utime(theirs, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert "did not write" in project.build(sums(4), status=1)
+    assert not any(theirs.read_bytes())
 
 
 def test_shards_are_listed_for_verl(project):
