@@ -74,7 +74,7 @@ def write_sealed(file: Path, value: Any) -> None:
     buffers: list[pickle.PickleBuffer] = []
     content = pickle.dumps(value, pickle.HIGHEST_PROTOCOL, buffer_callback=buffers.append)
     pieces: list[Bytes] = []
-    for piece in map(memoryview, (content, *(buffer.raw() for buffer in buffers))):
+    for piece in [memoryview(content), *(buffer.raw() for buffer in buffers)]:
         pieces += [len(piece).to_bytes(_WORD, "little"), piece, bytes(-len(piece) % _WORD)]
     # Atomically, since a cluster may run a task twice, and two builds may share a result.
     with writing_atomically(file) as stream:
