@@ -6,6 +6,7 @@ import select
 import signal
 import subprocess
 import tempfile
+import time
 from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
@@ -18,6 +19,8 @@ from verl_assets.rewards.audit.clock import TICK_SECONDS, WorkClock
 from verl_assets.rewards.audit.function import TRAINER_VARIABLE, RewardFunction
 
 START_SECONDS = 300
+_MANY, _GATHERING_SECONDS = 16, 0.003
+"""Waking for each answer would cost as much as a quick reward does."""
 _ROUNDING = 1e-6
 
 
@@ -101,7 +104,9 @@ class RewardProcess:
             file.flush()
             with suppress(BrokenPipeError):
                 self._child.stdin.write(f"{json.dumps([file.name, threads, offline])}\n".encode())
-            for _ in cases:
+            for left in range(len(cases), 0, -1):
+                if left > _MANY and not self._lines:
+                    time.sleep(_GATHERING_SECONDS)
                 answer = self._next_answer(self._function.timeout)
                 grade = self._grade(answer)
                 yield answer["case"], grade
