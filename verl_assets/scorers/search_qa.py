@@ -16,11 +16,14 @@ _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
 _ARTICLES = re.compile(r"\b(?:an?|the)\b")
 # A sign, and a mark between two digits, are part of a number: -5 is not 5, nor 1.5 15.
 _PUNCTUATION = re.compile(r"((?<!\S)-(?=\d)|(?<=\d)[-./:](?=\d))|[!-/:-@\[-`{-~\u2010-\u2027]")
+# Punctuation may stand for a space or for none: `Jean-Paul`, `J.K.` and `U.S.A.`
+_SPACE_BETWEEN_LETTERS = re.compile(r"(?<=[^\W\d]) +(?=[^\W\d])")
 
 
 def _key(text: str) -> list[str]:
     plain = folded(text).lower().replace("\N{EN DASH}", "-").replace("%", " percent ")
-    return _ARTICLES.sub(" ", _PUNCTUATION.sub(r"\1", plain)).split()
+    words = _ARTICLES.sub(" ", _PUNCTUATION.sub(r"\1", plain))
+    return _SPACE_BETWEEN_LETTERS.sub("", words).split()
 
 
 def grade(attempt: Attempt) -> bool:

@@ -1,6 +1,7 @@
 """Taking off what only changes an answer's look: Markdown, LaTeX styles and full-width forms."""
 
 import re
+import unicodedata
 from collections.abc import Iterator
 
 _FOLDED = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | str.maketrans(
@@ -17,7 +18,7 @@ _WRAPPED = re.compile(
 
 def folded(text: str) -> str:
     """Replaces full-width letters, and Chinese, Japanese and curly punctuation, with ASCII."""
-    return text if text.isascii() else text.translate(_FOLDED)
+    return text if text.isascii() else unicodedata.normalize("NFC", text).translate(_FOLDED)
 
 
 def undecorated(text: str) -> str:

@@ -13,7 +13,7 @@ _KINDS = re.compile(
     rf"(?P<whole>(?:[a-z] ?= ?)?-?\d+(?:,\d{{3}})*{_UNIT})|(?P<decimal>-?[\d,]*\.\d+{_UNIT})"
     r"|(?P<letter>\(?[A-Z]\)?|[A-Z][.)] .*)|(?P<name>[A-Z][^\W\d]+(?: [^\W\d]+){0,2})"
     r"|(?P<word>[^\W\d]+(?: [^\W\d]+)?)"
-    r"|(?P<formula>(?=.*[\d\\])(?:\\[A-Za-z]+(?![A-Za-z])|(?![a-z]{3})[^=\\])+)"
+    r"|(?P<formula>(?=.*[\d\\])(?:\\[A-Za-z]+(?![A-Za-z])|(?![a-z]{3}| is )[^=\\])+)"
 )
 _MATHEMATICAL = {"whole", "decimal", "formula"}
 
@@ -26,30 +26,47 @@ RETRACTION = re.compile(
     r"(?i)\b(?:wait|oops|mistake|wrong|incorrect|error|correction|recheck|misread|miscalculated"
     r"|actually|sorry|not (?:right|correct))\b|\bno,|不对|错了"
 )
+_SECOND_THOUGHT = (
+    r"wait|no|actually|oops|sorry|hold on|never mind|my (?:bad|mistake)|correction"
+    r"|I apologi[sz]e|on (?:second thought|reflection)"
+)
 _DENIAL = re.compile(
-    r"(?i)\W*(?:(?:but|no|wait|however|actually|hmm|oops|sorry|well"
-    r"|on (?:second thought|reflection))\W+)*"
-    r"(?:(?:(?:that|this|it|which)(?: answer)?\W+)?(?:is|was|s|would be|seems) "
-    r"(?:wrong|incorrect|not (?:right|correct|the answer)|a mistake)"
-    r"|(?:that|this|it) (?:cannot|can't) be(?: right| correct|\.)|I made (?:a mistake|an error)"
-    r"|I (?:do not|don't) know|I (?:cannot|can't) (?:solve|answer)|scratch that|不对"
-    r"|(?:(?:the|final) )*answer\W+cannot be determined)"
+    r"(?i)(?-i:[$* ]*(?:[a-z]+ ){0,3}[a-z]+[.!])??\W*"
+    rf"(?:(?:{_SECOND_THOUGHT}|but|however|hmm|well|等等)\W+)*"
+    r"(?:(?:(?:that|this|it|which|my|the above)(?: answer)?\W+)?"
+    r"(?:(?:is|was|s|would be|seems) (?:wrong|incorrect|a mistake)"
+    r"|(?:(?:is|was|s|would be|seems) not|isn't|does(?:n't| not) (?:look|seem)) "
+    r"(?:right|correct|the answer))"
+    r"|(?:that|this|it) (?:cannot|can't) be(?: right| correct|\.)"
+    r"|I (?:made (?:a mistake|an error)|was wrong|mis(?:read|counted|calculated))"
+    r"(?![^.\n]*\b(?:earlier|before|at first|previous|initial))"
+    r"|I (?:do not|don't) know|I (?:cannot|can't) (?:solve|answer)|scratch that"
+    r"|ignore that[.,:!]|不对|(?:(?:the|final) )*answer\W+cannot be determined)"
 )
 _NEGATION = re.compile(
-    r"(?i)(?:\b(?:is|be|it's|definitely) not|isn't|cannot be|不是|\bwrong|\bincorrect)[ $*\\(]*$"
+    r"(?i)(?:\b(?:is|be|it's|definitely) not|isn't|can(?:not|'t) be|不是|\bwrong|\bincorrect)"
+    r"[ $*\\(]*$"
 )
-_DOUBT = re.compile(rf"(?i){_OR}|not|n't|and|不是")
+_DOUBT = re.compile(rf"(?i){_OR}|not|n['\u2019]t|and|不是")
 _CALLED_THE_ANSWER = re.compile(r"(?i)(?<!intermediate )(?<!partial )\banswer(?: \d| is)?\W*$")
 _CALCULATION = re.compile(r"[\w)}] ?(?:[-+*/^]|\\cdot|\\times) ?[\d(\\{]|\\[dt]?frac|\\sqrt")
 _SENTENCE_END = re.compile(r"[.!?]\$*\s|\u3002|\n\n|\\\]")
 _FILLER = re.compile(
     r"(?i)\\[a-z]+|\b(?:and|the|it|is|are|be|we|get|have|result|value|solution|then|hmm)\b"
 )
-_VALUE = r"(?P<value>(?:(?![.,;!?)](?:\s|$)| or | instead| too)[^\n]){1,60}\)??)"
+_VALUE = (
+    r"(?P<value>(?:(?![.,;!?)](?:\s|$)| or | instead| too| because| since| in total| after all)"
+    r"[^\n]){1,60}\)??)"
+)
+_CORRECTION = re.compile(
+    rf"(?i)\b(?:(?:{_SECOND_THOUGHT}|th(?:at|is)(?: is|'s) (?:wrong|incorrect))\W{{1,6}}"
+    r"(?:I think )?(?:make that|(?:it|the (?:correct )?(?:result|value))(?:'s| is| should be))"
+    rf"|(?-i:It)(?:'s| is)(?= actually)|I meant)(?: actually)? {_VALUE}"
+)
 _ALTERNATIVE_AFTER = re.compile(
     r"(?i)(?P<unit>\W{0,4}(?:%|[a-z]+\b))??\W{0,12}?"
     r"(?:(?:but|though|although|and|it|that|the answer)\W{1,3}){0,3}"
-    rf"(?:(?:{_OR}|\b(?:could|might|may|actually|wait|no|sorry|unless)\b)[\s,:.]{{0,4}}){{1,3}}"
+    rf"(?:(?:{_OR}|\b(?:could|might|may|unless|{_SECOND_THOUGHT})\b)[\s,:.]{{0,4}}){{1,3}}"
     rf"(?:\s?\b(?:else|also|even|rather|be|it's|it|is|could|might|should"
     rf"|I meant?|the answer)\b){{0,4}}"
     rf"\s*{_VALUE}"
@@ -78,7 +95,7 @@ def is_denied(reply: str, final: Mark) -> bool:
 
 
 def _around(reply: str, mark: Mark) -> tuple[str, str]:
-    return text_before(reply, mark.start), reply[mark.end : mark.end + NEARBY]
+    return folded(text_before(reply, mark.start)), folded(reply[mark.end : mark.end + NEARBY])
 
 
 @functools.lru_cache(maxsize=64)
@@ -162,7 +179,10 @@ def _last_sentence(text: str) -> str:
 def alternatives(reply: str, final: Mark) -> Iterator[str]:
     """Yields the unmarked answers that are offered beside the final one: `41 or \\boxed{42}`."""
     before, after = _around(reply, final)
-    offered = _ALTERNATIVE_AFTER.match(folded(after))
+    for corrected in list(_CORRECTION.finditer(folded(reply[final.end :])))[-1:]:
+        if _are_rivals(_kind(corrected["value"]), _kind(final.text)):
+            yield corrected["value"]
+    offered = _ALTERNATIVE_AFTER.match(after)
     if offered and _are_rivals(_kind(offered["value"]), _kind(final.text)):
         # `\boxed{90} minutes, or 2 hours` and `\boxed{0.5}, or 50%` say one thing in two units.
         unit = re.search(r"(?:%| [a-z]+)$", undecorated(offered["value"]))
@@ -170,7 +190,7 @@ def alternatives(reply: str, final: Mark) -> Iterator[str]:
         is_number = _kind(offered["value"]) in ("whole", "decimal")
         if not is_number or (unit[0].strip() in own if unit else "%" not in own):
             yield offered["value"]
-    for bare in (_LISTED_AFTER.match(after), _ALTERNATIVE_BEFORE.search(folded(before))):
+    for bare in (_LISTED_AFTER.match(after), _ALTERNATIVE_BEFORE.search(before)):
         if bare and _kind(bare["value"]) == _kind(final.text):
             yield bare["value"]
     above = before.strip().rpartition("\n")[2]

@@ -40,7 +40,7 @@ _HEADING = re.compile(
 )
 _MORE_BELOW = re.compile(r"[^\n]{0,300}\n\s*\S")
 _REMARK = re.compile(
-    r"(?:(?<=[\d$*)}%\"])|(?<=[a-z]{3}))[.!]\**(?= +[A-Z(][a-z ])|\u3002"
+    r"(?:(?<=[\d$*)}%\"])|(?<=[a-z]{3}))[.!]\**(?= +[A-Z(][a-z ])|\u3002| [\u2705\u2713\u2714]"
     r"|,? (?:because|since)\b|, (?:as|which|but|so) | [-\u2013\u2014] (?=[A-Za-z]{2,} )"
     r"| \((?![^()]{0,200}(?:illion|thousand|hundred))(?=[^()]{0,200}(?:=|(?<![\\\w])[a-z]{2,} \w))"
 )

@@ -42,6 +42,12 @@ WINS = [
     "#### 1. Count the rows\nThere are 8.\n#### Step 2: Multiply\nDone.\n<64>",
     "If the answer is 63, a square is missing.\n<64>",
     "I must end with <...>\nIt is 8 times 8.\n<64>",
+    "<64> \N{WHITE HEAVY CHECK MARK}",
+    "<64>\nWait, 8 * 8 is 64, so it holds.",
+    "<64>\nI miscounted at first.",
+    "<64>\nAnother row would make that 72.",
+    "<64>\nThe first guess is wrong, it is 63.",
+    "<64>\nLet me recheck. Actually, it is 64 because there are eight rows.",
 ]
 LOSES = [
     "",
@@ -80,6 +86,18 @@ LOSES = [
     "<64> (63 is also possible)",
     "<64>. Sorry, I meant 63.",
     "<64>\nIt might be 63 instead.",
+    "<64> squares here. Wait, no, it is 63.",
+    "<64> squares. But that is wrong.",
+    "<64>\nOops, it should be 63.",
+    "<64>\nCorrection: 63",
+    "<64>\nOn second thought, 63.",
+    "<64>\nWait, I miscounted.",
+    "<64>\nWait, that isn\u2019t right.",
+    "<64>\nMy answer is wrong.",
+    "<64>\nLet me recheck. Actually, the result is 63 because one is missing.",
+    "<64>\nA corner is gone. No wait, make that 63.",
+    "<64>\n等等\uff0c不对",
+    "It can\u2019t be <64>",
 ]
 
 
@@ -149,6 +167,10 @@ def test_ordinary_spellings_win_and_hedges_lose(name, marker):
         ("exact", "__init__", ["<answer>`__init__`</answer>"], ["<answer>init</answer>"]),
         ("exact", "Stop here. Go on", ["Answer: Stop here. Go on"], ["Answer: Stop here"]),
         ("search_qa", "12%", ["<answer>12 percent</answer>", "<answer>12</answer>"], []),
+        ("exact", "Zo\u00eb", ["Zoe\u0308"], ["Zoe"]),
+        ("search_qa", "Jean-Paul", ["<answer>Jean Paul</answer>"], ["<answer>Jean</answer>"]),
+        ("search_qa", "J. K. Rowling", ["<answer>J.K. Rowling</answer>"], []),
+        ("search_qa", "Apollo 11", [], ["<answer>Apollo 1 1</answer>"]),
         ("exact", "102", ["102"], ["10²"]),
         (
             "search_qa",
