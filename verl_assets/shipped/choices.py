@@ -9,22 +9,27 @@ _JOINTS = (
     (r"或者?|または|もしくは|か(?= ?\(?[A-Z])", " or "),
     (r"[和与及と](?= ?\(?[A-Z])", " and "),
 )
-_LEAD_IN = r"(?:(?i:options?|choices?|letters?) |故?选[项择]?:? ?)?"
+_LEAD_IN = (
+    r"(?i:(?:the )?(?:correct |right |best )?(?:options?|choices?|letters?|answers)"
+    r"(?: is| are|:)? |I choose |both |故?选[项择]?:? ?)?"
+)
 # `B`, `(b)`, `Option B`, `B) Paris` or `B because`; not the article in `A cat`, nor `e.g.`
 _CHOICE = re.compile(
     rf"{_LEAD_IN}[(\[]?([A-Za-z])($|[)\]:].*|\.(?![a-z]\.).*"
     r"|(?<=[A-Z])(?:,|\n| ?[(\u2013\u2014]| -| because | since "
-    r"| is (?:correct|right)| ?です|选?项).*)",
+    r"| is (?:the )?(?:correct|right)| ?です|选?项).*)",
     re.DOTALL,
 )
 # `C)`, `or C` or `, C`; not `Vitamin C`, `f(C)`, `or I think` or `J. Smith and K. Jones`.
 _ANOTHER = re.compile(
     r"(?<![\w(.°])\(?([A-Z])[):](?![A-Za-z])"
-    r"|(?:^\W*|[,;/&\n] ?|\b(?i:or|and|maybe|perhaps|possibly|also|be|option) +\(?)"
+    r"|(?:^\W*|[,;/&\n] ?"
+    r"|\b(?i:or|and|maybe|perhaps|possibly|also|be|option|actually|meant|it is|it's) +\(?)"
     r"((?![AI] [a-z])[A-Z]|(?<=or )[a-z]$)(?![\w'+-]|\.[A-Za-z]|\. [A-Z]\w)"
     r"|(?<!\S)([A-Z])\.(?: (?=.* [A-Z]\. )| ?(?=[\d\u3040-\u9fff]))|(?:\bor |\n) *([A-Z])\. "
 )
 _BETWEEN_LETTERS = re.compile(r"\band\b|[\s,;&+.()\[\]']")
+_DOUBT = re.compile(r"\b(?:or|maybe|perhaps|not|[Ww]ait|[Aa]ctually|meant)\b|/")
 _OPTION = re.compile(r"^\(?([A-Z])[.)] +(.+)$", re.MULTILINE)
 
 
@@ -47,9 +52,13 @@ def chosen_letters(answer: str, question: str = "") -> str:
         return ""
     first, rest = choice[1].upper(), choice[2]
     # An option's own text may hold letters, as "Both A and B" does. Another option's is a hedge.
-    options = {letter: undecorated(option) for letter, option in _OPTION.findall(question)}
-    quoted = [key for key, option in options.items() if option.strip(" .") == rest.strip(" .:,)")]
+    quoted = [letter for letter, option in _OPTION.findall(question) if _quotes(rest, option)]
     if quoted:
         return first if first in quoted else ""
     letters = "".join(sorted({first, *("".join(each).upper() for each in _ANOTHER.findall(rest))}))
-    return "" if letters[1:] and re.search(r"\b(?:or|maybe|perhaps|not)\b|/", rest) else letters
+    return "" if letters[1:] and _DOUBT.search(rest) else letters
+
+
+def _quotes(text: str, option: str) -> bool:
+    own = re.escape(undecorated(option).strip(" ."))
+    return bool(re.fullmatch(rf"[ .:,)\]]*(?:[-\u2013\u2014] |\()?{own}[ .:,)]*", text))

@@ -86,6 +86,9 @@ def test_distractors_are_shuffled_evenly_and_by_the_seed():
         "B",
         "The answer is (b).",
         "Answer: B) Paris",
+        "The correct option is B.",
+        "I choose B.",
+        "B is the correct answer.",
         "**Answer:** **B**",
         "The answer is B because it is a metal.",
         r"$\boxed{\textbf{(B)}}$",
@@ -136,6 +139,8 @@ def test_one_letter_wins_however_it_is_written(reply):
         r"\boxed{A} or \boxed{B}",
         r"A or \boxed{B}",
         "Answer: A\nAnswer: B",
+        "Answer: B. Wait, no, it's C.",
+        "<answer>B</answer> Oops, I meant C.",
         "The answer is A or the answer is B",
     ],
 )
@@ -158,8 +163,9 @@ def test_all_the_right_letters_and_no_other_win():
         "A\u3001C",
         "A) wood, C) glass",
         "Options A and C.",
+        "Both A and C",
     ]
-    loses = ["A", "ABC", "A or C", "A/C", "A) wood or C) glass", "A, not C"]
+    loses = ["A", "ABC", "A or C", "A/C", "A) wood or C) glass", "A, not C", "A. Hmm, actually C"]
     paid = [text for text in wins + loses if grade(Attempt(f"<answer>{text}</answer>", "AC"))]
     assert paid == wins
 
@@ -168,6 +174,8 @@ def test_the_question_says_whose_text_follows_a_letter():
     question = "Which?\nA. wood\nB. iron\nC. Either A or B"
     cases = [("C. Either A or B", "C"), ("B. iron", "B"), ("B. wood", "B")]
     assert [grade(Attempt(reply, truth, question)) for reply, truth in cases] == [1, 1, 0]
+    replies = "B (iron)", "B - iron", "B (wood)", "B - wood"
+    assert [grade(Attempt(reply, "B", question)) for reply in replies] == [1, 1, 0, 0]
 
 
 def test_options_about_the_others_stay_last():
