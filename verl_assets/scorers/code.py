@@ -25,7 +25,7 @@ Checker = Callable[[str, str, str], Any]
 def grade(attempt: Attempt, *, unconfined: bool = False, checker: Checker | None = None) -> float:
     tests = json.loads(attempt.truth) if isinstance(attempt.truth, str) else attempt.truth
     function = tests.get("fn_name")
-    code = python_program(attempt.reply, reads_stdin=not function)
+    code = python_program(attempt.reply, called_by=function or "")
     if not code.strip():
         return 0.0
     job = {

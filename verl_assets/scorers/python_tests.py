@@ -34,7 +34,8 @@ _Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 
 def grade(attempt: Attempt, *, unconfined: bool = False) -> float:
-    truth, code = json.loads(attempt.truth), python_program(attempt.reply, reads_stdin=False)
+    truth = json.loads(attempt.truth)
+    code = python_program(attempt.reply, called_by=truth.get("entry_point") or truth["tests"])
     if not code.strip():
         return 0.0
     setup = truth.get("setup", "")

@@ -28,9 +28,9 @@ class QueryError(Exception):
 
 
 def query_in(reply: str) -> str:
-    """The last SQL block, or else what answer tags hold, or else the whole reply."""
-    if blocks := code_blocks(reply, "sql(?:ite3?)?"):
-        return blocks[-1]
+    """The last SQL block that selects, or else what answer tags hold, or else the whole reply."""
+    if blocks := code_blocks(reply, r"\w*sql\w*"):
+        return ([code for code in blocks if "select" in code.lower()] or blocks)[-1]
     for tag in ("sql", "answer"):
         head, closed, _ = reply.rpartition(f"</{tag}>")
         if closed:

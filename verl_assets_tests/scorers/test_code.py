@@ -147,7 +147,14 @@ def test_a_checker_decides_and_its_own_fault_is_no_score():
     ],
 )
 def test_the_program_is_found(reply):
-    assert python_program(reply, reads_stdin=True) == "n = input()"
+    assert python_program(reply) == "n = input()"
+
+
+def test_the_block_that_defines_what_the_tests_call_is_the_program():
+    blocks = ["def add(a, b): 0", "def add(a, b): 1", "def test_add():\n    assert add(1, 0)"]
+    reply = "\n".join(f"```python\n{code}\n```" for code in blocks)
+    assert python_program(reply, called_by="assert add(1, 2) == 3") == blocks[1]
+    assert python_program(reply, called_by="other") == blocks[2]
 
 
 def packed(value):

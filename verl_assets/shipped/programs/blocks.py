@@ -5,6 +5,7 @@ import re
 # At the start of a line, or with a language at the end of one.
 _OPENING = re.compile(r"(?:^\s*|(?=`{3,9}\w+\s*$))(`{3,}|~{3,})[ \t]*([\w+#-]*)")
 _DEFINES = re.compile(r"^(?:async def|def|class) ", re.MULTILINE)
+_DEFINED_NAME = re.compile(r"\b(?:def|class) (\w+)")
 _READS_OR_DEFINES = re.compile(r"\b(?:input|stdin|open|read|def)\b")
 
 
@@ -32,8 +33,13 @@ def code_blocks(reply: str, languages: str) -> list[str]:
     return named or [code for language, code in blocks if not language]
 
 
-def python_program(reply: str, *, reads_stdin: bool) -> str:
-    """The last block that looks like a solution, since an example of its use often follows it."""
+def python_program(reply: str, *, called_by: str = "") -> str:
+    """The last block that looks like a solution, since examples and tests often follow it.
+
+    `called_by` holds the names that the tests use. Without it, the program reads standard input.
+    """
     blocks = code_blocks(reply, r"py(?:thon|py)?3?") or [reply]
-    looks_whole = _READS_OR_DEFINES if reads_stdin else _DEFINES
-    return ([code for code in blocks if looks_whole.search(code)] or blocks)[-1]
+    whole = list(filter((_DEFINES if called_by else _READS_OR_DEFINES).search, blocks))
+    names = set(re.findall(r"\w+", called_by))
+    called = [code for code in whole if names.intersection(_DEFINED_NAME.findall(code))]
+    return (called or whole or blocks)[-1]
