@@ -8,6 +8,7 @@ from verl_assets.scorers.instructions import SCORER, grade
 from verl_assets.shipped.attempt import Attempt
 from verl_assets.shipped.constraints import CONSTRAINTS
 
+YES_AND_NO = "My answer is yes. My answer is no."
 FEW = {"relation": "less than"}
 IFEVAL = {
     "response_language": (
@@ -212,6 +213,19 @@ def test_every_constraint_of_the_three_benchmarks_is_known():
 def test_each_constraint(name):
     _, follows, breaks = case_for(name)
     assert [grade(Attempt(reply, TRUTHS[name])) for reply in (follows, breaks, " ")] == [1, 0, 0]
+
+
+@pytest.mark.parametrize(
+    ("name", "follows", "breaks"),
+    [
+        ("detectable_format:number_bullet_lists", "*Note*\n- a\n* b\n---\n* * *", "-5 C\n*Cold*"),
+        ("detectable_format:constrained_response", "My answer is no. " * 2, YES_AND_NO),
+        ("length_constraints:nth_paragraph_first_word", "a\n\n**So**: b", "a\n\nSoon"),
+        ("punctuation:no_comma", "你好世界", "你好\uff0c世界"),
+    ],
+)
+def test_a_constraint_goes_by_what_a_reader_sees(name, follows, breaks):
+    assert [grade(Attempt(reply, TRUTHS[name])) for reply in (follows, breaks)] == [1, 0]
 
 
 @settings(max_examples=60)

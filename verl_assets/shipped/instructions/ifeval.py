@@ -12,12 +12,14 @@ from verl_assets.shipped.instructions.prose import (
     holds,
     occurrences,
     pieces,
+    same,
     sentences,
     words,
 )
 
 IFEVAL = Constraints()
 
+_BULLET = re.compile(r"^[ \t]*[-*][ \t](?![-* \t]*$)", re.MULTILINE)
 _FIXED_ANSWERS = ("My answer is yes.", "My answer is no.", "My answer is maybe.")
 
 
@@ -93,8 +95,8 @@ def _first_word(reply: str, num_paragraphs: int, nth_paragraph: int, first_word:
     paragraphs = [paragraph for paragraph in reply.split("\n\n") if paragraph.strip()]
     if len(paragraphs) != num_paragraphs or not 0 < nth_paragraph <= num_paragraphs:
         return False
-    word = paragraphs[nth_paragraph - 1].split()[0].lstrip("'\"")
-    return re.split("[.,?!'\"]", word)[0].lower() == first_word.lower()
+    word = "".join(words(paragraphs[nth_paragraph - 1])[:1])
+    return same(word, first_word) or same(re.split("['\u2019]", word)[0], first_word)
 
 
 @IFEVAL.named("detectable_content:number_placeholders")
@@ -110,13 +112,12 @@ def _postscript(reply: str, postscript_marker: str) -> bool:
 
 @IFEVAL.named("detectable_format:number_bullet_lists")
 def _bullets(reply: str, num_bullets: int) -> bool:
-    starts = [line.lstrip()[:2] for line in reply.split("\n")]
-    return sum(s[:1] == "-" or (s[:1] == "*" and s != "**") for s in starts) == num_bullets
+    return len(_BULLET.findall(reply)) == num_bullets
 
 
 @IFEVAL.named("detectable_format:constrained_response")
 def _fixed_answer(reply: str) -> bool:
-    return any(answer in reply for answer in _FIXED_ANSWERS)
+    return sum(answer in reply for answer in _FIXED_ANSWERS) == 1
 
 
 @IFEVAL.named("detectable_format:number_highlighted_sections")
@@ -184,4 +185,4 @@ def _lowercase(reply: str) -> bool:
 
 @IFEVAL.named("punctuation:no_comma")
 def _no_comma(reply: str) -> bool:
-    return "," not in reply
+    return not re.search("[,\uff0c\u3001\u060c]", reply)
