@@ -17,19 +17,19 @@ _ARTICLES = re.compile(r"\b(?:an?|the)\b")
 # A sign, and a mark between two digits, are part of a number: -5 is not 5, nor 1.5 15.
 _PUNCTUATION = re.compile(r"((?<!\S)-(?=\d)|(?<=\d)[-./:](?=\d))|[!-/:-@\[-`{-~\u2010-\u2027]")
 # Punctuation may stand for a space or for none: `Jean-Paul`, `J.K.` and `U.S.A.`
-_SPACE_BETWEEN_LETTERS = re.compile(r"(?<=[^\W\d]) +(?=[^\W\d])")
+_SPACE_BETWEEN_LETTERS = re.compile(r"(?<=[^\W\d]) (?=[^\W\d])")
 
 
-def _key(text: str) -> list[str]:
+def _key(text: str) -> str:
     plain = folded(text).lower().replace("\N{EN DASH}", "-").replace("%", " percent ")
     words = _ARTICLES.sub(" ", _PUNCTUATION.sub(r"\1", plain))
-    return _SPACE_BETWEEN_LETTERS.sub("", words).split()
+    return _SPACE_BETWEEN_LETTERS.sub("", " ".join(words.split()))
 
 
 def grade(attempt: Attempt) -> bool:
     targets = attempt.truth["target"]
     keys = [_key(target) for target in ([targets] if isinstance(targets, str) else targets)]
-    keys += [key[:-1] for key in keys if key[-1:] == ["percent"]]
+    keys += [key.removesuffix("percent").strip() for key in keys]
     # Search-R1's own loop puts what it finds in these tags, within the model's turn.
     reply = attempt.reply.rpartition("</information>")[2].partition("<information>")[0]
     answers = final_answers(reply, (Place.TAGS,))

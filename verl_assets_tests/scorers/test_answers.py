@@ -170,6 +170,7 @@ def test_ordinary_spellings_win_and_hedges_lose(name, marker):
         ("exact", "Zo\u00eb", ["Zoe\u0308"], ["Zoe"]),
         ("search_qa", "Jean-Paul", ["<answer>Jean Paul</answer>"], ["<answer>Jean</answer>"]),
         ("search_qa", "J. K. Rowling", ["<answer>J.K. Rowling</answer>"], []),
+        ("search_qa", "ten percent", ["<answer>ten</answer>"], ["<answer>percent</answer>"]),
         ("search_qa", "Apollo 11", [], ["<answer>Apollo 1 1</answer>"]),
         ("exact", "102", ["102"], ["10²"]),
         (
