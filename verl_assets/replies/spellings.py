@@ -6,6 +6,7 @@ import unicodedata
 from fractions import Fraction
 
 from verl_assets.replies.expressions import evaluate
+from verl_assets.shipped.maths.structure import split_outside_brackets
 
 _SCALES = {"thousand": 10**3, "million": 10**6, "billion": 10**9}
 NUMBER = re.compile(
@@ -35,7 +36,6 @@ _REWRITES = [
 ]
 _UNIT = re.compile(r"(?<=[0-9}a-z])(?: +[a-zA-Z]{2,})+$")
 _NAMED = re.compile(r"^[a-zA-Z](?:\([a-z]\))? ?(?:=|\\in\b) ?")
-_PIECES = re.compile(r"\\?.", re.DOTALL)
 _ARTICLE = re.compile(r"^(?:an?|the) (?=\w\w)")
 _EDGES = " .,;:!?\"'*_\N{LEFT DOUBLE QUOTATION MARK}\N{RIGHT DOUBLE QUOTATION MARK}"
 
@@ -72,11 +72,12 @@ def math_key(latex: str) -> str:
     text = undecorated(latex).rstrip(" .*").lstrip(" *").replace(" and ", ", ")
     if number := NUMBER.fullmatch(_NAMED.sub("", text)):
         return number_key(number)
-    items = _items(text)
+    items, _ = split_outside_brackets(text, ",")
     if len(items) > 1:
         return ",".join(sorted(map(math_key, filter(str.strip, items))))
     text = _NAMED.sub("", text) if text.count("=") <= 1 else text
-    if text[:1] in "([" and text[-1:] in ")]" and len(inner := _items(text[1:-1])) > 1:
+    inner, commas = split_outside_brackets(text[1:-1], ",")
+    if commas and text[0] in "([" and text[-1] in ")]":
         return text[0] + ",".join(map(math_key, inner)) + text[-1]
     if text.startswith("\\{") and text.endswith("\\}"):
         return math_key(text[2:-2])
@@ -92,17 +93,3 @@ def _value_key(value: complex) -> str:
     nearest = Fraction(value.real).limit_denominator(10_000)
     exact = abs(nearest - value.real) <= 1e-13 * abs(value.real)
     return str(nearest) if exact else f"{value.real:.11g}"
-
-
-def _items(text: str) -> list[str]:
-    """Split at the commas outside all brackets."""
-    items, depth = [""], 0
-    for piece in _PIECES.findall(text) if "," in text else [text]:
-        depth += (piece[-1:] in ("(", "[", "{")) - (piece[-1:] in (")", "]", "}"))
-        if depth < 0:
-            return [text]
-        if piece == "," and not depth:
-            items.append("")
-        else:
-            items[-1] += piece
-    return items
