@@ -122,7 +122,8 @@ class ReplyFiles:
                 f"field that the source has too. Its fields are: {', '.join(names[:40])}."
             )
         prompts = batch.records.values((prompt_field,))
-        return [], prompts if _all_text(prompts, prompt_field) else list(map(_rendered, prompts))
+        is_rendered = prompt_field == "input" and set(map(type, prompts)) == {str}
+        return [], prompts if is_rendered else list(map(_rendered, prompts))
 
     def _why_empty(self) -> str:
         path, fields = self.options.path, ", ".join(list(self.fields)[:40])
@@ -136,10 +137,6 @@ class ReplyFiles:
             f"{path} is not one of verl's dumps. Name its fields with `replies.match` and "
             f"`replies.reply`, or --match and --reply. It has: {fields}."
         )
-
-
-def _all_text(prompts: list[Any], name: str) -> bool:
-    return name == "input" and set(map(type, prompts)) == {str}
 
 
 def _score(value: Any) -> float | None:

@@ -55,9 +55,8 @@ class Matcher:
     def _search(self, prompts: dict[int, str]) -> None:
         found: dict[int, Fits] = {}
         for digest, prompt in prompts.items():
-            text = normalised(prompt)
             try:
-                found[digest] = self._index.search(text)
+                found[digest] = self._index.search(normalised(prompt))
             except TooManyError:
                 self._known[digest] = _SEVERAL
         self._learn(list(found.values()))

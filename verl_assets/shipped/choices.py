@@ -5,10 +5,6 @@ import re
 from verl_assets.shipped.decoration import undecorated
 
 _LONGEST = 2000
-_JOINTS = (
-    (r"或者?|または|もしくは|か(?= ?\(?[A-Z])", " or "),
-    (r"[和与及と](?= ?\(?[A-Z])", " and "),
-)
 _LEAD_IN = (
     r"(?i:(?:the )?(?:correct |right |best )?(?:options?|choices?|letters?|answers)"
     r"(?: is| are|:)? |I choose |both |故?选[项择]?:? ?)?"
@@ -44,8 +40,8 @@ def listed_letters(text: str) -> str:
 def chosen_letters(answer: str, question: str = "") -> str:
     """Returns the letters that an answer chooses, sorted. One that offers alternatives has none."""
     text = undecorated(answer[:_LONGEST]).replace("_", "")
-    for pattern, joint in _JOINTS:
-        text = re.sub(pattern, joint, text)
+    text = re.sub(r"或者?|または|もしくは|か(?= ?\(?[A-Z])", " or ", text)
+    text = re.sub(r"[和与及と](?= ?\(?[A-Z])", " and ", text)
     if letters := listed_letters(re.sub(f"^{_LEAD_IN}", "", text)):
         return letters
     if not (choice := _CHOICE.fullmatch(text)):

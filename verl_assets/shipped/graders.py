@@ -28,6 +28,9 @@ class Call:
     info: Any
     settings: Mapping[str, Any]
 
+    def passed_to(self, compute_score: Callable[..., Any], text: str) -> Any:
+        return compute_score(self.data_source, text, self.truth, self.info, **self.settings)
+
 
 Grading = Callable[[Call], Any]
 
@@ -75,9 +78,7 @@ def by_function(function: Callable[..., Any], reads: str = "final") -> Grading:
     def result(call: Call) -> Any:
         # With no reply to judge, its result for an empty one has the right keys and low score.
         text = getattr(call.rollout, reads) if call.rollout.is_answered else ""
-        found = flat_result(
-            call_function(call.data_source, text, call.truth, call.info, **call.settings)
-        )
+        found = flat_result(call.passed_to(call_function, text))
         if call.rollout.is_answered:
             return found
         score = min(score_of(found), 0.0)
@@ -90,14 +91,7 @@ def by_function(function: Callable[..., Any], reads: str = "final") -> Grading:
 
 def term_by_function(function: Callable[..., Any], reads: str = "final") -> Callable[[Call], float]:
     call_function = with_verls_signature(function)
-
-    def value(call: Call) -> float:
-        text = getattr(call.rollout, reads)
-        return score_of(
-            call_function(call.data_source, text, call.truth, call.info, **call.settings)
-        )
-
-    return value
+    return lambda call: score_of(call.passed_to(call_function, getattr(call.rollout, reads)))
 
 
 def _retried(grade: Callable[[], Any], settings: Mapping[str, Any]) -> Any:

@@ -5,7 +5,7 @@ that stand beside it, from the steps and drafts that came before.
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from verl_assets.shipped.hedges import (
     RETRACTION,
@@ -146,7 +146,8 @@ def final_answers(reply: str, places: Sequence[Place]) -> list[str]:
         found = _last_line(reply)
     if len(found) == 1 and is_all_it_says(reply, found[0]):
         return [found[0].text] if any(place in places for place in found[0].places) else []
-    trusted = (at for place in places for at in _positions(found, place))
+    backwards = range(len(found))[::-1]
+    trusted = (at for place in places for at in backwards if place in found[at].places)
     if (last := next(trusted, None)) is None:
         return []
     later = [at for at in range(last + 1, len(found)) if competes(found[at], found[last])]
@@ -172,10 +173,6 @@ def boxed_parts(reply: str) -> list[str]:
             parts.append(mark.text)
             end = mark.end
     return list(dict.fromkeys(parts))
-
-
-def _positions(found: list[Mark], place: Place) -> Iterator[int]:
-    return (at for at in reversed(range(len(found))) if place in found[at].places)
 
 
 def _last_line(reply: str) -> list[Mark]:

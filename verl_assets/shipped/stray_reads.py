@@ -4,7 +4,6 @@ It reads its task as JSON from its input, and prints one line of JSON. The code 
 network and from writing outside the scratch folder, so that the trial costs and changes nothing.
 """
 
-import contextlib
 import glob
 import importlib.util
 import json
@@ -84,7 +83,7 @@ def main() -> None:
     unloaded = list(failures)
     for call in task["calls"] if reward else ():
         attempt(reward["compute_score_blocking"], **call, retries=0)
-    with contextlib.closing(answer):
+    with answer:
         json.dump({"outside": watch.outside, "missing": missing, "unloaded": unloaded}, answer)
     # It leads a group of its own, in which the code may have left threads or processes.
     os.killpg(os.getpid(), signal.SIGKILL)

@@ -4,7 +4,6 @@ import functools
 import json
 import os
 import re
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
@@ -40,7 +39,7 @@ class Policy:
 
     @classmethod
     def read(cls, name: str) -> Self:
-        read = functools.partial(_reader(location := model_location(name)), location)
+        read = functools.partial(_read_file, location := model_location(name))
 
         def document(file: str) -> dict[str, Any]:
             try:
@@ -94,22 +93,15 @@ class Policy:
         return value if isinstance(value, int) else None
 
 
-def _reader(location: str) -> Callable[[str, str], bytes | None]:
+def _read_file(location: str, name: str) -> bytes | None:
     if location.startswith("hdfs://"):
-        return _from_store
+        store = open_store(location)
+        return b"".join(store.read(name)) if store.stat(name) else None
     if is_url(location):
         raise RecipeError(f"verl cannot load a model from {location}. Copy it to a folder first.")
-    return _from_folder if os.path.isabs(location) else _from_hub
-
-
-def _from_folder(folder: str, name: str) -> bytes | None:
-    file = Path(folder, name)
-    return file.read_bytes() if file.is_file() else None
-
-
-def _from_store(url: str, name: str) -> bytes | None:
-    store = open_store(url)
-    return b"".join(store.read(name)) if store.stat(name) else None
+    if not os.path.isabs(location):
+        return _from_hub(location, name)
+    return file.read_bytes() if (file := Path(location, name)).is_file() else None
 
 
 def _from_hub(repository: str, name: str) -> bytes | None:

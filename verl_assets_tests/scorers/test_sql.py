@@ -95,6 +95,9 @@ def test_what_is_no_bounded_read_loses_and_changes_nothing(pets, query, monkeypa
     [
         "```sql\nSELECT 0\n```\nNo:\n```SQL\nSELECT 1\n```\nIt gives\n```\n1\n```",
         "```sql SELECT 1```",
+        "```mysql\nSELECT 1\n```",
+        "```\nSELECT 1\n```\nIt gives:\n```\n1\n```",
+        "```sql\nSELECT 1\n```\nTo speed it up:\n```sql\nCREATE INDEX i ON t (a)\n```",
         "So <answer>SELECT 1</answer>",
         "SELECT 1",
     ],
@@ -131,15 +134,3 @@ def test_an_edited_database_renews_the_prompts_and_the_rejections(project):
     database(file, "ALTER TABLE pets ADD x DEFAULT 'y'")
     project.run("build", "mine")
     assert (project.indexes(), "x DEFAULT" in project.prompts()[0]) == ([0, 1], True)
-
-
-@pytest.mark.parametrize(
-    "reply",
-    [
-        "```mysql\nSELECT 1\n```",
-        "```\nSELECT 1\n```\nIt gives:\n```\n1\n```",
-        "```sql\nSELECT 2\n```\n```sql\nSELECT 1\n```\n```sql\nCREATE INDEX i ON t (a)\n```",
-    ],
-)
-def test_the_last_block_that_selects_is_the_query(reply):
-    assert query_in(reply) == "SELECT 1"

@@ -2,8 +2,8 @@
 
 import functools
 import json
-import os
 import re
+from pathlib import Path
 from typing import Any
 
 from verl_assets.shipped.instructions.prose import (
@@ -33,12 +33,9 @@ def _detectors() -> Any:
     """Seeded, and with its profiles in one order, so that every machine gives the same answer."""
     from langdetect.detector_factory import PROFILES_DIRECTORY, DetectorFactory
 
-    profiles = []
-    for name in sorted(os.listdir(PROFILES_DIRECTORY)):
-        with open(os.path.join(PROFILES_DIRECTORY, name), encoding="utf-8") as file:
-            profiles.append(file.read())
+    files = sorted(Path(PROFILES_DIRECTORY).iterdir())
     factory = DetectorFactory()
-    factory.load_json_profile(profiles)
+    factory.load_json_profile([file.read_text(encoding="utf-8") for file in files])
     factory.set_seed(0)
     return factory
 

@@ -45,7 +45,8 @@ def run_judge(job: dict[str, Any], settings: Mapping[str, Any], *, unconfined: b
     # Only a machine that has stalled takes this long, and then there is no verdict.
     patience = 4 * seconds * (2 + (len(job["inputs"]) if job["kind"] == "stdin" else 1))
     limit = int(settings.get("max_concurrent") or _MAX_CONCURRENT)
-    with _SLOTS.setdefault((url, limit), _slots(url, limit)):
+    at_once = limit if url else min(limit, os.cpu_count() or 1)
+    with _SLOTS.setdefault((url, limit), threading.Semaphore(at_once)):
         if url:
             output, errors = _run_in_sandbox(json.dumps(request), patience, url, megabytes)
         else:
@@ -72,10 +73,6 @@ def _driver(kind: str) -> str:
     if kind == "calls":
         return shipped("verl_assets.shipped.programs.caller")
     return shipped("verl_assets.shipped.programs.candidate") if kind == "tests" else ""
-
-
-def _slots(url: str, limit: int) -> threading.Semaphore:
-    return threading.Semaphore(limit if url else min(limit, os.cpu_count() or 1))
 
 
 def _run_here(request: str, patience: int) -> tuple[str, str]:
