@@ -46,6 +46,7 @@ def by_scorer(
     """A scorer's `grade`. The result is a number where the score is the share that is right."""
     for library in requires:
         importlib.metadata.distribution(library)  # its absence must not wait for the first reply
+    place = Path(folder)
 
     def result(call: Call) -> Any:
         rollout, info = call.rollout, call.info or {}
@@ -56,7 +57,7 @@ def by_scorer(
             question if isinstance(question, str) else "",
             info,
             call.settings,
-            Path(folder),
+            place,
             rollout.has_thought,
         )
         found = _retried(lambda: waited(grade(attempt, **arguments)), call.settings)
