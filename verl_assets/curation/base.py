@@ -36,10 +36,6 @@ class Filter:
     needs_all_rows: ClassVar[bool] = False
 
     @classmethod
-    def is_on(cls, recipe: Recipe) -> bool:
-        raise NotImplementedError
-
-    @classmethod
     def is_default(cls, recipe: Recipe) -> bool:
         """Whether it is on without being asked for, and so will seldom remove a row."""
         return False

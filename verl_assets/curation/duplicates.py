@@ -56,10 +56,6 @@ class Duplicates(Filter):
     """For each split, by position, those of the first rows that were matched."""
 
     @classmethod
-    def is_on(cls, recipe: Recipe) -> bool:
-        return True
-
-    @classmethod
     def is_default(cls, recipe: Recipe) -> bool:
         return not recipe.curate.duplicates
 

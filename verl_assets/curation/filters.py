@@ -8,8 +8,14 @@ from verl_assets.curation.pass_rate import PassRates
 from verl_assets.curation.suspects import Suspects
 from verl_assets.recipe.model import Recipe
 
-_IN_ORDER: tuple[type[Filter], ...] = (Duplicates, Leaks, Length, Suspects, PassRates)
-
 
 def filters_for(recipe: Recipe) -> list[type[Filter]]:
-    return [each for each in _IN_ORDER if each.is_on(recipe)]
+    """Those that the recipe turns on, in the order in which they apply."""
+    switches: dict[type[Filter], object] = {
+        Duplicates: True,
+        Leaks: recipe.curate.leaks or recipe.mix,
+        Length: recipe.curate.max_prompt_tokens,
+        Suspects: recipe.replies,
+        PassRates: recipe.curate.pass_rate,
+    }
+    return [step for step, is_on in switches.items() if is_on]

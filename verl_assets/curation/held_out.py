@@ -13,7 +13,7 @@ from verl_assets.drafting import names, shapes
 from verl_assets.drafting.fields import Fields, key_of
 from verl_assets.errors import RecipeError
 from verl_assets.formats.media.images import MEDIA as IMAGES
-from verl_assets.formats.messages import conversations, message
+from verl_assets.formats.messages import dialogues, message
 from verl_assets.masking import redact
 from verl_assets.recipe.source import Source
 from verl_assets.records.batch import Batch, Problems
@@ -125,7 +125,7 @@ def _asked(batch: Batch, name: str, build: Build, image_root: str | None) -> dic
         )
     field, problems = field_or_template(found.reference), Problems()
     columns = {
-        "prompt": conversations(field, batch, problems)
+        "prompt": dialogues(field, batch, problems).messages
         if found.holds(shapes.is_messages)
         else message("user", field.render(batch, problems))
     }

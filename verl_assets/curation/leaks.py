@@ -11,7 +11,6 @@ from verl_assets.curation.leak_index import LeakIndex, Subjects
 from verl_assets.digests import digest
 from verl_assets.engine.local import Engine
 from verl_assets.manifest.splits import training_split
-from verl_assets.recipe.model import Recipe
 from verl_assets.records.batch import Batch
 from verl_assets.stages.build import Build
 from verl_assets.stages.dataset import Dataset
@@ -30,10 +29,6 @@ class Leaks(Filter):
     literals: list[str]
     key: str
     """A digest of the evaluation rows and of the recipe's choice."""
-
-    @classmethod
-    def is_on(cls, recipe: Recipe) -> bool:
-        return bool(recipe.curate.leaks or recipe.mix)
 
     @classmethod
     def prepare(cls, rows: Dataset, build: Build, engine: Engine) -> Self:

@@ -8,7 +8,6 @@ from verl_assets.compare.token_counts import IMAGES_NOTE, LengthLimit
 from verl_assets.curation.base import Filter, Judged
 from verl_assets.digests import file_state
 from verl_assets.engine.local import Engine
-from verl_assets.recipe.model import Recipe
 from verl_assets.records.batch import Batch
 from verl_assets.stages.build import Build
 from verl_assets.stages.dataset import Dataset
@@ -22,10 +21,6 @@ class Length(Filter):
     notes: tuple[str, ...]
     tokenizer_state: str
     """Changes when a local tokenizer's files do."""
-
-    @classmethod
-    def is_on(cls, recipe: Recipe) -> bool:
-        return bool(recipe.curate.max_prompt_tokens)
 
     @classmethod
     def prepare(cls, rows: Dataset, build: Build, engine: Engine) -> Self:

@@ -9,7 +9,6 @@ from verl_assets.curation.base import Filter, Judged
 from verl_assets.engine.local import Engine
 from verl_assets.errors import RowError
 from verl_assets.recipe.curate import PassRate
-from verl_assets.recipe.model import Recipe
 from verl_assets.records.batch import Batch, Problems
 from verl_assets.records.values import is_null, to_text
 from verl_assets.stages.assembly import PASS_RATE
@@ -25,10 +24,6 @@ class PassRates(Filter):
     reasons = ("pass_rate",)
 
     options: PassRate
-
-    @classmethod
-    def is_on(cls, recipe: Recipe) -> bool:
-        return bool(recipe.curate.pass_rate)
 
     @classmethod
     def prepare(cls, rows: Dataset, build: Build, engine: Engine) -> Self:

@@ -7,7 +7,6 @@ from verl_assets.curation.base import Filter, Judged
 from verl_assets.engine.local import Engine
 from verl_assets.errors import RowError
 from verl_assets.manifest.splits import training_split
-from verl_assets.recipe.model import Recipe
 from verl_assets.records.batch import Batch, Problems
 from verl_assets.stages.build import Build
 from verl_assets.stages.dataset import Dataset
@@ -19,10 +18,6 @@ class Suspects(Filter):
 
     dropped_from: str | None
     """The training split, with `suspects: drop`."""
-
-    @classmethod
-    def is_on(cls, recipe: Recipe) -> bool:
-        return bool(recipe.replies)
 
     @classmethod
     def prepare(cls, rows: Dataset, build: Build, engine: Engine) -> Self:

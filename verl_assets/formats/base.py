@@ -36,8 +36,6 @@ class Format:
     """What the templated stage has besides the prompt."""
     marks: ClassVar[tuple[str, ...]]
     """Columns by which a file from elsewhere is known to be of this kind."""
-    precedence: ClassVar[int]
-    """The lowest wins where a file has the marks of several."""
     answers_conflict: ClassVar[bool] = False
     """Whether a prompt has one right answer. Two demonstrations of one prompt do not conflict."""
 

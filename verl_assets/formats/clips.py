@@ -1,7 +1,6 @@
 """Decoding video and audio with FFmpeg, to learn that a trainer will be able to."""
 
 import io
-from dataclasses import dataclass
 from typing import IO, Any, Literal
 
 import numpy as np
@@ -25,16 +24,6 @@ _STATE_THEIR_LENGTH = ("mov", "matroska")
 _WEBM_CODECS = {"vp8", "vp9", "av1", "opus", "vorbis"}
 
 
-@dataclass(frozen=True)
-class Clip:
-    suffix: str
-    """By the content, whatever the source called the file."""
-    frames: int
-    seconds: float
-    size: tuple[int, int] | None
-    """A video's width and height."""
-
-
 def _av() -> Any:
     try:
         import av
@@ -43,16 +32,11 @@ def _av() -> Any:
     return av
 
 
-def open_clip(file: IO[bytes]) -> Any:
-    options = {"format_whitelist": ",".join(_SUFFIXES)}
-    return _av().open(file, "r", options=options, metadata_errors="replace")
-
-
-def decode(file: IO[bytes], kind: Stream) -> Clip:
-    """Decodes it all, a frame at a time: a truncated file has a sound header."""
-    av = _av()
+def decoded_suffix(file: IO[bytes], kind: Stream) -> str:
+    """The suffix that suits the content. It decodes all, as a truncated file has a sound header."""
+    av, options = _av(), {"format_whitelist": ",".join(_SUFFIXES)}
     try:
-        with open_clip(file) as container:
+        with av.open(file, "r", options=options, metadata_errors="replace") as container:
             if not (streams := getattr(container.streams, kind)):
                 raise RowError(f"bad_{kind}", f"it has no {kind} stream")
             return _decoded(container, streams[0], kind)
@@ -61,27 +45,21 @@ def decode(file: IO[bytes], kind: Stream) -> Clip:
         raise RowError(f"bad_{kind}", f"it does not decode as {kind}: {cause}") from error
 
 
-def _decoded(container: Any, stream: Any, kind: Stream) -> Clip:
-    frames, samples, end = 0, 0, 0.0
+def _decoded(container: Any, stream: Any, kind: Stream) -> str:
+    frames, end = 0, 0.0
     for packet in container.demux():
         if packet.pts is not None:
             end = max(end, float((packet.pts + (packet.duration or 0)) * packet.time_base))
-        for frame in packet.decode() if packet.stream.index == stream.index else ():
-            frames += 1
-            samples += getattr(frame, "samples", 0)
+        if packet.stream.index == stream.index:
+            frames += len(packet.decode())
     name, codec = container.format.name.partition(",")[0], stream.codec_context
     stated = (container.duration or 0) / 1e6 if name in _STATE_THEIR_LENGTH else 0
     if not frames:
         raise RowError(f"bad_{kind}", f"its {kind} stream is empty")
     if end < 0.9 * stated - 0.2:
         raise RowError(f"bad_{kind}", f"it is truncated, at {end:.1f} of its {stated:.1f} seconds")
-    suffix = _SUFFIXES[name]
-    if suffix == "mkv" and codec.codec.canonical_name in _WEBM_CODECS:
-        suffix = "webm"
-    if kind == "audio":
-        return Clip(suffix, frames, samples / codec.sample_rate, None)
-    rate = stream.average_rate or stream.guessed_rate or 25
-    return Clip(suffix, frames, float(frames / rate), (codec.width, codec.height))
+    is_webm = name == "matroska" and codec.codec.canonical_name in _WEBM_CODECS
+    return "webm" if is_webm else _SUFFIXES[name]
 
 
 def as_wav(samples: Any, rate: Any) -> bytes:

@@ -6,7 +6,8 @@ from verl_assets.formats.media import audios, images, videos
 from verl_assets.formats.media.base import Media
 from verl_assets.recipe.model import Recipe
 
-_FORMATS = sorted([rl.FORMAT, sft.FORMAT, preference.FORMAT], key=lambda each: each.precedence)
+_FORMATS = rl.FORMAT, preference.FORMAT, sft.FORMAT
+"""The first wins where a file has the marks of several."""
 
 
 def formats() -> dict[str, Format]:

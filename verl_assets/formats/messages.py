@@ -1,6 +1,7 @@
 """A batch's dialogues as Arrow columns. Only rows with more than text are handled one by one."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -99,10 +100,6 @@ def as_one_text(messages: pa.Array) -> pa.Array:
     return joined(messages, items(messages, "content"), "\n\n")
 
 
-def conversations(source: Template, batch: Batch, problems: Problems) -> pa.Array:
-    return dialogues(source, batch, problems).messages
-
-
 def dialogues(source: Template, batch: Batch, problems: Problems) -> Dialogues:
     path = source.lone_field or ()
     name = str(path[0]) if len(path) == 1 else ""
@@ -136,28 +133,25 @@ def _reads_structs(source: Template, batch: Batch) -> bool:
 
 
 def _storable_dialogue(value: Any) -> list[Message]:
-    try:
-        messages = read_dialogue(value)
-    except RecursionError as error:
-        raise too_deep() from error
-    except UnicodeError as error:
-        raise _invalid(error) from error
-    storable_json(messages)
+    with _as_row_error():
+        to_json(messages := read_dialogue(value))
     return messages
 
 
-def storable_json(value: Any) -> str:
+def require_storable(value: Any) -> None:
+    with _as_row_error():
+        to_json(value)
+
+
+@contextmanager
+def _as_row_error() -> Iterator[None]:
     """JSON text within a field is parsed only here, and may spell half a character."""
     try:
-        return to_json(value)
+        yield
     except UnicodeError as error:
-        raise _invalid(error) from error
+        raise RowError("invalid_text", f"a message is not valid text: {error}") from error
     except RecursionError as error:
         raise too_deep() from error
-
-
-def _invalid(error: UnicodeError) -> RowError:
-    return RowError("invalid_text", f"a message is not valid text: {error}")
 
 
 def replies(

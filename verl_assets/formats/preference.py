@@ -37,7 +37,6 @@ class PreferenceFormat(Format):
     made_from: ClassVar[Mapping[str, tuple[str, ...]]] = {n: (n,) for n in ("prompt", *_PAIR)}
     reply_columns = _PAIR
     marks = ("chosen", "rejected")
-    precedence = 1
 
     def uses(self, recipe: Recipe) -> Iterator[Use]:
         for name in _SIDES:

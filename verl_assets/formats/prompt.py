@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from verl_assets.errors import RowError
-from verl_assets.formats.messages import Dialogues, dialogues, message, storable_json, unpadded
+from verl_assets.formats.messages import Dialogues, dialogues, message, require_storable, unpadded
 from verl_assets.formats.tool_calls import Message, Tool, check_calls, read_tools
 from verl_assets.recipe.model import Turn
 from verl_assets.records.batch import Batch, Problems
@@ -73,7 +73,7 @@ def checked_tools(
 
 def _tools(value: object, *, is_named: bool) -> list[Tool] | None:
     try:
-        storable_json(tools := read_tools(value))
+        require_storable(tools := read_tools(value))
     except RowError:
         # A field that merely has that name, or RL's tool settings, declares nothing.
         if is_named or (isinstance(value, str) and '"parameters"' in value):

@@ -36,7 +36,6 @@ class RlFormat(Format):
     }
     reply_columns = WHOLE_DIALOGUE
     marks = ("reward_model",)
-    precedence = 0
     answers_conflict = True
 
     def conversations(self, recipe: Recipe, batch: Batch, problems: Problems) -> Columns:

@@ -50,7 +50,6 @@ class SftFormat(Format):
         **_OF_A_ROW,
     }
     marks = ("messages", "response")
-    precedence = 2
 
     def uses(self, recipe: Recipe) -> Iterator[Use]:
         assert recipe.sft

@@ -1,5 +1,6 @@
 """A source that is already in memory: a DataFrame, an Arrow table, or a `datasets` Dataset."""
 
+import io
 import os
 import sys
 from collections.abc import Iterator, Mapping
@@ -47,24 +48,14 @@ def stored_tables(value: Any, downloads: Downloads) -> dict[str, SourceFile]:
 
 def _stream(value: Any) -> Iterator[bytes]:
     schema, tables = _as_arrow(value)
-    sink = _Sink()
+    sink = io.BytesIO()
     with pa.ipc.new_stream(sink, schema) as writer:
         for table in tables:
             writer.write_table(table)
-            yield from sink.taken()
-    yield from sink.taken()
-
-
-class _Sink:
-    closed = False
-
-    def __init__(self) -> None:
-        self._written: list[bytes] = []
-        self.write = self._written.append
-
-    def taken(self) -> list[bytes]:
-        taken, self._written[:] = self._written[:], []
-        return taken
+            yield sink.getvalue()
+            sink.seek(0)
+            sink.truncate()
+    yield sink.getvalue()
 
 
 def _is(value: Any, module: str, name: str) -> bool:

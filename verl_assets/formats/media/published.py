@@ -10,7 +10,7 @@ from typing import IO, Any
 import pyarrow as pa
 
 from verl_assets.errors import RowError
-from verl_assets.formats.clips import Stream, decode
+from verl_assets.formats.clips import Stream, decoded_suffix
 from verl_assets.formats.media.base import Media
 from verl_assets.schema.schemas import Rule
 from verl_assets.settings import is_url
@@ -34,7 +34,7 @@ def described(content: bytes | Path, suffix_of: Callable[[IO[bytes]], str], noun
 
 
 def clip(content: bytes | Path, kind: Stream) -> Any:
-    return described(content, lambda file: decode(file, kind).suffix, kind)
+    return described(content, lambda file: decoded_suffix(file, kind), kind)
 
 
 def path_rules(
