@@ -77,3 +77,27 @@ def test_a_rejected_row_names_the_line_on_which_it_begins(project):
     text = 'Title\n\nquestion,answer\n"One,\nplease?",1\n"Two,\nplease?",\nThree?,3,3\n'
     project.build(project.write("t.csv", text), max_rejected=1)
     assert [(entry["row"], entry["line"]) for entry in project.listed()] == [(1, 6), (2, 8)]
+
+
+@pytest.mark.parametrize(
+    "header", ["Question,ANSWER", '\ufeff"question","answer"', "question,answer,"]
+)
+def test_a_repeated_header_is_skipped_however_it_is_spelled(tmp_path, header):
+    rows, _ = read(tmp_path, "csv", f"question,answer\nOne?,1\n{header}\nTwo?,2\n")
+    assert rows == [["One?", "1"], ["Two?", "2"]]
+
+
+def test_a_header_repeated_in_another_order_is_refused(tmp_path):
+    with pytest.raises(DataError, match="another order"):
+        read(tmp_path, "csv", "question,answer\nOne?,1\nanswer,question\n2,Two?\n")
+
+
+def test_an_unquoted_separator_that_pushes_out_an_empty_cell_is_named(tmp_path):
+    _, [note] = read(tmp_path, "csv", "question,answer,note\nOne?,1,\nMany?,1,200,\nTwo?,2,\n")
+    assert "line 3" in note
+    assert read(tmp_path, "csv", "question,answer\nOne?,1,\nTwo?,2,\n")[1] == []
+
+
+def test_dashes_under_the_header_are_named(tmp_path):
+    _, [note] = read(tmp_path, "csv", "question,answer\n--------,------\nOne?,1\n")
+    assert "Row 2" in note

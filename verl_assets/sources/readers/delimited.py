@@ -32,8 +32,7 @@ def read(reading: Reading) -> Iterator[Chunk]:
     cells = header if isinstance(header, list) else []
     is_spaced = len(cells) > 1 and all(cell.startswith(" ") for cell in cells[1:])
     parser = _Parser(reading, delimiter, is_spaced, len(cells))
-    rows = ((parser.line, row) for row in parser.rows())
-    return chunks(grid.records(rows, header_at, reading, parser.notes), parser.notes)
+    return chunks(grid.records(parser.numbered(), header_at, reading, parser.notes), parser.notes)
 
 
 def _fit(sample: list[grid.Row], reading: Reading) -> tuple[int, int]:
@@ -61,6 +60,20 @@ class _Parser:
     line: int = 1
     """The line on which the current row begins."""
     has_warned: bool = False
+
+    def numbered(self) -> Iterator[tuple[int, grid.Row]]:
+        """An unquoted separator shifts a row's cells, unseen if it pushes out an empty one."""
+        count = first = 0
+        for row in self.rows():
+            if type(row) is list and row[self.width :] == [""] and any(row):
+                count, first = count + 1, first or self.line
+            yield self.line, row
+        if self.width and 0 < count < (self.line - 2) / 2:
+            self.notes.append(
+                f"{count:,} rows of {self.reading.name} have one separator more than the header, "
+                f"first on line {first}. If a cell there holds the separator, put quotes around "
+                "it, or the cells after it are read as the wrong fields."
+            )
 
     def rows(self) -> Iterator[grid.Row]:
         lines = self.reading.lines()

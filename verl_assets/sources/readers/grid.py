@@ -14,6 +14,8 @@ NO_HEADER = -1
 Row = list[str] | Broken
 
 _LAST_ROWS = 5
+# Where files were joined, a byte-order mark also keeps the quotes after it from being read.
+_PADDING = ' \t\ufeff"'
 _TOTAL = re.compile(
     r"(?:(?:grand|sub|overall)[ -]?)?"
     r"(?:totals?|totale|totaal|sum|summe|gesamt\w*|suma|somme|average|mean|count|итого|合计|总计|合計)"
@@ -21,9 +23,9 @@ _TOTAL = re.compile(
     re.IGNORECASE,
 )
 _LEGEND = re.compile(
-    r"-?|[(\[][^\d()\[\]]{1,30}[)\]]|text|string|str|number|integer|int|float", re.IGNORECASE
+    r"[-:]*|[(\[][^\d()\[\]]{1,30}[)\]]|text|string|str|number|integer|int|float", re.IGNORECASE
 )
-"""A cell that gives its column's unit or type."""
+"""A cell that gives its column's unit or type, or underlines its name."""
 
 
 def _filled(row: Row) -> int:
@@ -78,7 +80,7 @@ def records(
         elif isinstance(row, Broken):
             yield row, len(row.text), line
         elif position == header_at:
-            header, names = _trimmed(row), _names(row, reading)
+            header, names = _folded(row), _names(row, reading)
         elif any(cell.strip() for cell in row[len(names) :]):
             detail = (
                 f"row {position + 1} of {reading.name} has {len(row)} cells, and the "
@@ -87,7 +89,7 @@ def records(
             )
             yield Broken(RowError("unreadable", detail), row), sum(map(len, row)), line
         elif any(map(str.strip, row)):
-            if header and header[0] in row[0] and _trimmed(row) == header:
+            if row[0].strip(_PADDING).casefold() in header and _is_header(row, header, reading):
                 continue
             last.append((position, row))
             if len(first) < 2:
@@ -134,13 +136,23 @@ def _without_blank_end(row: list[str]) -> list[str]:
     return row[: max((i + 1 for i, cell in enumerate(row) if cell.strip()), default=0)]
 
 
-def _trimmed(row: list[str]) -> list[str]:
-    return [cell.strip().removeprefix("\ufeff") for cell in row] or [""]
+def _folded(row: list[str]) -> list[str]:
+    return _without_blank_end([cell.strip(_PADDING).casefold() for cell in row])
+
+
+def _is_header(row: list[str], header: list[str], reading: Reading) -> bool:
+    cells = _folded(row)
+    if cells != header and sorted(cells) == sorted(header):
+        raise DataError(
+            f"{reading.name} repeats its header in another order ({', '.join(row)}), so the rows "
+            "below that would be misread. Save each table as a file of its own."
+        )
+    return cells == header
 
 
 def _names(row: list[str], reading: Reading) -> list[str]:
     # Excel keeps a trailing separator, but a filled cell under it means a misplaced one.
-    cells = _without_blank_end(_trimmed(row))
+    cells = _without_blank_end([cell.strip().removeprefix("\ufeff") for cell in row])
     names = [cell or f"column_{i + 1}" for i, cell in enumerate(cells)]
     if len(set(names)) < len(names):
         twice = next(name for name in names if names.count(name) > 1)
