@@ -98,12 +98,21 @@ def validate(document: dict[str, Any], path: Path) -> Recipe:
             place, owner = _place(found["loc"])
             message = found["msg"].removeprefix("Value error, ")
             if found["type"] == "extra_forbidden":
-                message = f"unknown key. {nearest(str(found['loc'][-1]), owner.model_fields)}"
+                message = f"unknown key. {_meant(str(found['loc'][-1]), owner)}"
+            elif found["type"] == "model_type":
+                message = "must hold keys, each on an indented line below it"
             # A key that takes several forms fails once for each. Ours is the telling message.
             if place not in faults or found["type"] == "value_error":
                 faults[place] = message
         lines = [f"  {place or 'the recipe'}: {message}" for place, message in faults.items()]
         raise RecipeError("\n".join([f"{path} is not a valid recipe:", *lines])) from None
+
+
+def _meant(key: str, owner: type[BaseModel]) -> str:
+    for name, field in owner.model_fields.items():
+        if any(key in section.model_fields for section in sections_in(field.annotation)):
+            return f"It belongs under `{name}`."
+    return nearest(key, owner.model_fields)
 
 
 def sections_in(annotation: Any) -> list[type[BaseModel]]:

@@ -4,10 +4,12 @@ import re
 from pathlib import Path
 from typing import Annotated, Any
 
+from jinja2 import nodes
 from pydantic import AfterValidator, BeforeValidator
 
 from verl_assets.errors import RecipeError
 from verl_assets.templates.keys import checked_template
+from verl_assets.templates.sandbox import SANDBOX
 
 NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,99}")
 NAME_RULE = "may hold only letters, digits, '_', '-' and '.'"
@@ -15,6 +17,8 @@ NAME_RULE = "may hold only letters, digits, '_', '-' and '.'"
 
 def _condition(text: str) -> str:
     checked_template(text if "{{" in text else "{{ " + text + " }}")
+    if "{%" not in text and "{{" in text and SANDBOX.parse(text.strip()).find(nodes.TemplateData):
+        raise ValueError("has text outside {{ }}, which is true for every row. Remove the braces")
     return text
 
 

@@ -24,7 +24,7 @@ class MixPart(Section):
     unless its name says `test`, `validation` or `holdout`."""
     function: Function | None = None
     """That file's reward function, where verl has no scorer for its `data_source`."""
-    weight: float | None = Field(default=None, gt=0)
+    weight: float | None = Field(default=None, gt=0, allow_inf_nan=False)
     """Its share of the weighted training rows."""
     count: int | None = Field(default=None, ge=1)
     """Its number of training rows. If it has fewer, they are repeated evenly."""

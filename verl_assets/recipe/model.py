@@ -1,5 +1,6 @@
 """A recipe, and the sections that shape its prompt and export."""
 
+import re
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
@@ -16,6 +17,7 @@ from verl_assets.templates.keys import Function, Section, Text
 Kind = Literal["rl", "sft", "preference"]
 RESERVED_INFO = {"split", "index", "tools_kwargs", "need_tools_kwargs", "interaction_kwargs"}
 """The entries of `extra_info` that the build sets itself."""
+_MEANT_FIELD = re.compile(r"\A(\w+)\Z|(?<![\w}^])\{([^\W\d]\w+)\}")
 _MIX_KEYS = {
     "mix",
     "description",
@@ -236,6 +238,13 @@ class Recipe(Section):
                 raise ValueError("a mix can name each recipe only once")
         elif not self.source or not (self.prompt or (self.preference and self.preference.chosen)):
             raise ValueError(f"needs `{'prompt' if self.source else 'source'}`")
+        if self.reward and any(self.columns.get(name) for name in ("prompt", "reward_model")):
+            raise ValueError("columns: the build makes `prompt` and `reward_model` itself")
+        asked = "\n".join(turn.content or "{{" for turn in self.prompt)
+        has_media = self.images or self.videos or self.audios
+        if not (has_media or re.search("{[{%]", asked)) and (meant := _MEANT_FIELD.search(asked)):
+            field = meant[1] or meant[2]
+            raise ValueError(f"every row has the same prompt. Write a field as {{{{ {field} }}}}")
         if self.kind != "rl" and (self.tools or self.interaction or self.agent_name):
             raise ValueError("tools, agent_name and interaction need `reward`")
         if self.preference and (self.images or self.videos or self.audios):

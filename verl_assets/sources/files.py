@@ -69,7 +69,8 @@ class Files:
                 return self._glob()
             _refuse_broken_link(location)
             beside = [found.name for found in parent.items("")]
-            hint = nearest(name, beside) if beside else "Check `source.path` or --source."
+            hint = f"{nearest(name, beside)} " if beside else ""
+            hint += "A path in a recipe starts from the recipe's own folder."
             raise RecipeError(f"There is no file or folder {location}. {hint}")
         listing = FileListing(
             location, names, lambda name: b"".join(store.read(name)), self.lenient

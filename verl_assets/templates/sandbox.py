@@ -1,10 +1,13 @@
 """The Jinja dialect: sandboxed, strict about missing values, and exact about numbers."""
 
 import decimal
+import re
 from collections.abc import Iterable
 from typing import Any
 
 import jinja2
+from jinja2 import nodes
+from jinja2.compiler import CodeGenerator, Frame
 from jinja2.sandbox import ImmutableSandboxedEnvironment, safe_range
 
 from verl_assets.records.values import child, from_json, is_null, shorten, to_json, to_text
@@ -34,7 +37,30 @@ class Missing(jinja2.StrictUndefined):
         return self
 
 
+class _Compiler(CodeGenerator):
+    def visit_Compare(self, node: nodes.Compare, frame: Frame) -> None:
+        other = node.ops[0].expr
+        items = other.items if isinstance(other, nodes.List | nodes.Tuple) else [other]
+        constants = [item.node if isinstance(item, nodes.Neg) else item for item in items]
+        if items and all(isinstance(getattr(c, "value", None), int | float) for c in constants):
+            checked = nodes.Call(
+                nodes.EnvironmentAttribute("compared"), [node.expr], [], None, None
+            )
+            node = nodes.Compare(checked, node.ops)
+        super().visit_Compare(node, frame)
+
+
 class Sandbox(ImmutableSandboxedEnvironment):
+    code_generator_class = _Compiler
+
+    def compared(self, value: Any) -> Any:
+        """A table's `1` is text, so `level != 1` would be true for every row."""
+        if isinstance(value, str) and re.fullmatch(r"(?i)-?\d+(\.\d+)?|true|false", value):
+            raise ValueError(
+                f"{value!r} is text; to compare it, add `| int`, `| float` or `| bool`"
+            )
+        return value
+
     def getattr(self, obj: Any, attribute: str) -> Any:
         # A record's key `items` or `values` wins over the method of that name.
         if isinstance(obj, dict) and attribute in obj:

@@ -64,3 +64,16 @@ def test_a_filter_that_cannot_read_a_value_names_it(name):
     problems = Problems()
     template(f"{{{{ q | {name} }}}}").render(batch_of([{"q": "?"}]), problems)
     assert problems[0].detail.startswith("'?' is not ")
+
+
+@pytest.mark.parametrize(
+    ("test", "text", "value"),
+    [("!= 1", "1", 1), ("not in [-1, 2]", "-1", -1), ("> 0.5", "0", 0), ("!= true", "True", True)],
+)
+def test_text_is_not_compared_with_the_number_that_it_spells(test, text, value):
+    assert render(f"{{{{ n {test} }}}}", {"n": text}) == "template_error"
+    assert render(f"{{{{ n {test} }}}}", {"n": value}) == "false"
+
+
+def test_other_text_is_unequal_to_a_number():
+    assert render("{{ n != 1 }} {{ m in [1, '1'] }}", {"n": "?", "m": "1"}) == "true true"
