@@ -14,6 +14,7 @@ from verl_assets.checks.statements import MANY_RIGHT_OUTPUTS
 from verl_assets.cli.preview import show_preview
 from verl_assets.cli.terminal import say, table
 from verl_assets.drafting import draft as drafts
+from verl_assets.drafting.ambiguity import keep_training_rows
 from verl_assets.drafting.classes import numbered_classes
 from verl_assets.drafting.draft import Draft, UnsureError, Wanted
 from verl_assets.drafting.fields import Field, Fields, text_of
@@ -70,6 +71,8 @@ def start_recipe(
     except jinja2.TemplateSyntaxError as error:
         raise RecipeError(f"--prompt is not a valid template: {error.message}") from None
 
+    if len(snapshot.splits) == 1:
+        keep_training_rows(draft, fields)
     lines = [*draft.explained(fields.size), *_choose_rows(keys, draft, snapshot)]
     lines.append(
         f"left out: {', '.join(f.name for f in draft.left_out(fields.every)) or 'nothing'}"

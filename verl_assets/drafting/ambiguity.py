@@ -11,6 +11,8 @@ from verl_assets.drafting import names, shapes
 from verl_assets.drafting.draft import Draft, UnsureError, Wanted, listed
 from verl_assets.drafting.fields import Field, Fields, text_of
 from verl_assets.drafting.question import QuestionFields, is_never_asked, repeats, wraps
+from verl_assets.formats.messages import PYTHON_REPR
+from verl_assets.manifest.splits import is_held_out
 
 _ADVICE = "Put it into --prompt, or give --leave-out FIELD if the model is not to see it."
 _BEGUN_REPLIES = ("initial_", "partial_", "prefix")
@@ -21,6 +23,11 @@ _MOST_CLASSES = 12
 def require_whole_prompt(draft: Draft, fields: Fields, wanted: Wanted) -> None:
     if (question := draft.question) is None:
         return
+    if printed := [f for f in draft.used if f.holds(lambda text: text.startswith(PYTHON_REPR))]:
+        raise UnsureError(
+            f"{listed(printed)} holds messages as Python prints them, which is not JSON.",
+            "Save the table as JSON Lines or parquet.",
+        )
     texts, rest = question.texts, fields.without(*draft.used, *draft.spare)
     unseen = [
         field
@@ -134,6 +141,16 @@ def keep_right_rows(draft: Draft, fields: Fields, answer: Field, wanted: Wanted)
             f"{listed(rated)} seems to rate `{answer.name}`, so some rows may be bad examples.",
             "To take them all, give --kind. Then keep the good ones with `source.where`.",
         )
+
+
+def keep_training_rows(draft: Draft, fields: Fields) -> None:
+    """One file may hold every split, with a field that tells them apart."""
+    if split := Fields(fields.top, fields.size).named("split", test=shapes.is_text):
+        held = sorted(filter(is_held_out, set(map(text_of, split.filled))))
+        if held and (share := split.share(lambda name: text_of(name) not in held)):
+            condition = f"{split.stored} | default('') | trim not in {held}"
+            draft.filter(condition, share, f"have the {split.name} {' or '.join(held)}")
+            draft.used.append(split)
 
 
 def _is_binary(field: Field) -> bool:

@@ -28,7 +28,7 @@ from verl_assets.templates.typed import interleave
 
 _SPEAKERS = ("system", "user", "assistant")
 _LIKE_MESSAGES = r"""(?s)^\s*[\[{].*["'](role|from)["']\s*:"""
-_PYTHON_REPR = ("[{'role':", "[{'content':", "[{'from':")
+PYTHON_REPR = ("[{'role':", "[{'content':", "[{'from':")
 
 
 @dataclass(frozen=True)
@@ -171,7 +171,7 @@ def replies(
 
 
 def _reply_messages(text: str, is_padded: bool) -> list[Message] | None:
-    if text.startswith(_PYTHON_REPR):
+    if text.startswith(PYTHON_REPR):
         raise RowError(
             "bad_messages", "the messages are written as Python prints them, not as JSON"
         )

@@ -227,3 +227,23 @@ def test_a_class_is_known_by_its_name_in_the_schema(project, names, options, tru
 def test_decimal_commas_beside_three_digits_are_asked_about(project):
     project.write("t.csv", "question;answer\nHalf of 5?;2,5\nAn eighth of 9?;1,125\n")
     assert "decimal commas" in project.run("new", "mine", "--from", "t.csv", status=2)
+
+
+def test_rows_that_a_field_holds_out_are_not_trained_on(project):
+    splits = ["train", "test", "train", "validation"]
+    project.write("t.jsonl", [row | {"split": s} for row, s in zip(sums(4), splits, strict=True)])
+    assert "have the split test or validation" in project.run("new", "mine", "--from", "t.jsonl")
+    project.run("build", "mine")
+    assert project.indexes() == [0, 2]
+
+
+def test_an_answer_that_an_expected_one_contradicts_is_asked_about(project):
+    project.write("t.csv", "question,answer,expected\nWhat is 1+1?,3,2\nWhat is 2+2?,4,4\n")
+    assert "differ in some rows" in project.run("new", "mine", "--from", "t.csv", status=2)
+    project.run("new", "mine", "--from", "t.csv", "--answer", "expected")
+
+
+def test_messages_as_python_prints_them_are_not_taken_for_the_question(project):
+    rows = [f'"{[{"role": "user", "content": r["question"]}]}",{r["answer"]}' for r in sums(3)]
+    project.write("t.csv", "\n".join(["prompt,answer", *rows]))
+    assert "as Python prints them" in project.run("new", "mine", "--from", "t.csv", status=2)

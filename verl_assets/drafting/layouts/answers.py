@@ -4,10 +4,12 @@ import re
 
 from verl_assets.drafting import names, shapes
 from verl_assets.drafting.ambiguity import keep_right_rows
-from verl_assets.drafting.draft import Draft, Wanted
-from verl_assets.drafting.fields import Field, Fields
+from verl_assets.drafting.draft import Draft, UnsureError, Wanted
+from verl_assets.drafting.fields import Field, Fields, text_of
 from verl_assets.drafting.grading import grading_of
 from verl_assets.drafting.question import QuestionFields, find_question
+
+_REFERENCES = ("gold", "expected", "expected_output", "target", "corrected_answer")
 
 
 def question_and_answer(fields: Fields, wanted: Wanted) -> Draft | None:
@@ -22,6 +24,8 @@ def question_and_answer(fields: Fields, wanted: Wanted) -> Draft | None:
         if answer is not candidates[0] and _may_judge(answer):
             continue
         if grading := grading_of(answer, fields, question, is_sure):
+            if answer.key == "answer" and not is_sure:
+                _refuse_rival(answer, fields)
             draft = Draft("questions with answers that a rule can grade")
             if grading.scorer == "math_verify":
                 _ask_for_unit(draft, fields, question)
@@ -30,6 +34,17 @@ def question_and_answer(fields: Fields, wanted: Wanted) -> Draft | None:
             draft.spare += candidates
             return draft
     return None
+
+
+def _refuse_rival(answer: Field, fields: Fields) -> None:
+    """In a log of attempts, `answer` is the model's, and it is right only now and then."""
+    for rival in fields.all_named(_REFERENCES, shapes.is_scalar):
+        pairs = zip(map(text_of, answer.values), map(text_of, rival.values), strict=True)
+        if {given == right for given, right in pairs if given and right} == {True, False}:
+            raise UnsureError(
+                f"`{answer.name}` and `{rival.name}` differ in some rows.",
+                "Name the right one with --answer.",
+            )
 
 
 def _may_judge(field: Field) -> bool:
