@@ -247,5 +247,7 @@ def test_files_also_place_the_file_at_a_url(project):
 def test_files_beside_a_source_that_has_none_are_reported(project, origin):
     project.write("recipes/made.py", f"def rows():\n    return {sums(2)}")
     project.build(sums(2), name="made")
-    output = project.build(source={**origin, "files": {"test": "a.jsonl"}})
+    source = {**origin, "files": {"test": "a.jsonl"}}
+    reward = {"answer": "{{ verl.index }}"}
+    output = project.build(source=source, prompt="Say {{ verl.index }}.", reward=reward)
     assert "`source.files` was not used" in output
