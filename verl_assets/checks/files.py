@@ -94,7 +94,7 @@ class _Inspected:
     findings: Findings
     kind: str = ""
     rows: int = 0
-    schema: pa.Schema | None = None
+    schema: pa.Schema = field(default_factory=lambda: pa.schema([]))
     runs: list[SortedHashFile] = field(default_factory=list)
     answers_conflict: bool = False
     has_index: bool = False
@@ -307,11 +307,7 @@ def _compare(one: _Inspected, other: _Inspected) -> None:
             )
             one.findings.add(True, "incompatible_files", words, count=one.rows)
         for lacks, has in ((one, other), (other, one)):
-            if (
-                lacks.schema
-                and has.schema
-                and "agent_name" in {*has.schema.names} - {*lacks.schema.names}
-            ):
+            if "agent_name" in {*has.schema.names} - {*lacks.schema.names}:
                 words = (
                     f"it has no `agent_name`, and {has.findings.file} has",
                     'Loaded together, its rollouts fail with "Agent loop None not registered".',

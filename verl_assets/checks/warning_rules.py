@@ -1,5 +1,6 @@
 """What is likely wrong in a file of any kind. Such a row is named in a warning, and kept."""
 
+import functools
 import re
 from collections.abc import Iterable
 from typing import Any
@@ -79,70 +80,57 @@ def _states(text: str | None, truth: Any) -> bool:
 
 
 def warning_rules() -> list[Rule]:
+    warning = functools.partial(Rule, fatal=False, rejects=False)
     return [
-        Rule(
+        warning(
             "damaged_text",
             "a control character stands where a LaTeX command such as \\frac or \\boxed was",
             "Make the data again from raw or properly escaped strings.",
             _has_damaged_text,
             "The model sees a garbled question, or must match a garbled answer.",
-            fatal=False,
-            rejects=False,
         ),
-        Rule(
+        warning(
             "special_token",
             "the text holds a chat template's own token, such as <|im_start|>",
             "Give the messages without the template; verl applies it.",
             lambda table: _in_prompt(table, _SPECIAL_TOKEN, "<["),
             "The model sees turns within a turn.",
-            fatal=False,
-            rejects=False,
         ),
-        Rule(
+        warning(
             "missing_media",
             "the prompt links to a picture, and the row has no image",
             "Give the picture with `images`, or drop such rows with `source.where`.",
             _links_to_absent_picture,
             "The model is asked about a figure that it cannot see.",
-            fatal=False,
-            rejects=False,
         ),
-        Rule(
+        warning(
             "answer_in_prompt",
             "the prompt ends in an assistant's message that holds the ground truth",
             "Leave the last message out, as in `messages: '{{ messages[:-1] }}'`.",
             _gives_answer_away,
             "The model is paid for copying it.",
-            fatal=False,
-            rejects=False,
             needs=("prompt", GROUND_TRUTH),
         ),
-        Rule(
+        warning(
             "unnatural_answer",
             "the ground truth is still inside \\boxed{}",
             "Store what the box holds; a recipe does that with `reward.extract: boxed`.",
             lambda table: _matching(_truths(table), r"^[\s$]*\\boxed\b", "\\"),
             "A scorer compares it with what a reply's box holds, so a right reply may lose.",
-            fatal=False,
-            rejects=False,
         ),
-        Rule(
+        warning(
             "suspicious_answer",
             "a whole number is stored with a fraction, such as 142.0",
             "Store 142.",
             lambda table: pc.match_substring_regex(_truths(table), r"^\s*-?[0-9]+\.0+\s*$"),
             "A scorer that compares text gives the reply 142 nothing.",
-            fatal=False,
-            rejects=False,
         ),
-        Rule(
+        warning(
             "null_tool",
             "a tool in `tools_kwargs` is null",
             "Give every row a mapping for every tool.",
             _lacks_a_tool,
             "verl's tool loop fails if the model calls that tool.",
-            fatal=False,
-            rejects=False,
             needs=("extra_info.tools_kwargs",),
         ),
     ]

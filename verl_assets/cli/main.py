@@ -28,9 +28,10 @@ class _Commands(click.Group):
 @click.group(
     cls=_Commands,
     commands=[
-        c
+        command
         for area in (building, drafting, checking, training, rows, versions)
-        for c in area.COMMANDS
+        for command in vars(area).values()
+        if isinstance(command, click.Command)
     ],
     context_settings={"help_option_names": ["-h", "--help"]},
 )

@@ -189,7 +189,7 @@ def _asking(error: UnsureError, fields: Fields) -> RecipeError:
         rows.append((drafts.one_line(field.name), drafts.one_line(example)[:70]))
     table(rows, "  ")
     return RecipeError(
-        " ".join(filter(None, [error.doubt, error.advice]))
+        " ".join(error.args)
         + "\nNo recipe was written. Say what the fields above are, with --kind rl|sft|preference, "
         "--prompt '{{ FIELD }}' and --answer FIELD."
     )

@@ -83,9 +83,10 @@ def records_at(parts: Sequence[Part], positions: np.ndarray, executor: Executor)
     """The records at the first of these positions in a split, as many as can be held at once."""
     wanted, found, size = np.unique(positions)[:_MOST_RECORDS], {}, 0
     starts = np.cumsum([0, *(part.rows for part in parts)])
+    by_part = np.split(wanted, np.searchsorted(wanted, starts[1:]))
     tasks = (
         _records_task(part, own - start)
-        for part, start, own in zip(parts, starts, _between(wanted, starts), strict=False)
+        for part, start, own in zip(parts, starts, by_part, strict=False)
         if len(own)
     )
     records = (record for batches in executor.results(tasks) for b in batches for record in b)
@@ -94,10 +95,6 @@ def records_at(parts: Sequence[Part], positions: np.ndarray, executor: Executor)
             break
         found[position] = record
     return found
-
-
-def _between(ordered: np.ndarray, edges: np.ndarray) -> list[np.ndarray]:
-    return np.split(ordered, np.searchsorted(ordered, edges[1:]))
 
 
 def _records_task(part: Part, positions: np.ndarray) -> PartTask:

@@ -53,12 +53,7 @@ class Wanted:
 
 
 class UnsureError(Exception):
-    """The sample allows several readings, or none. `advice` says which flag settles it."""
-
-    def __init__(self, doubt: str, advice: str = "") -> None:
-        super().__init__(doubt)
-        self.doubt = doubt
-        self.advice = advice
+    """The sample allows several readings, or none. Its arguments are the doubt, and any advice."""
 
 
 @dataclass

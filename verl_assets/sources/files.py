@@ -61,7 +61,7 @@ class Files:
         item = None if folder.endswith(":") else store.stat(name)
         if item and not item.is_folder:
             require_data_file(name, self.source.format)
-            return store, self._finished(Selection({"train": [name]}), [name])
+            return store, finish(Selection({"train": [name]}), [name], self.source, self.lenient)
         parent, store = store, open_store(location)
         names, exports = _walk(store)
         if not item and not names and not exports:  # an object store has no entry for a folder
@@ -104,12 +104,7 @@ class Files:
         refuse_tables(around, data, folder)
         others = {name: why for name, why in reasons.items() if why not in readable and why}
         splits = layout.by_name(data, self.location, asked=layout.asked_splits(self.source))
-        return store, self._finished(Selection(splits, others), data)
-
-    def _finished(self, found: Selection, data: list[str]) -> Selection:
-        if self.source.config and not self.lenient:
-            raise RecipeError(f"source.config needs a folder, and {self.location} is not one.")
-        return finish(found, data, unread.NO_SPLIT, self.source, self.lenient)
+        return store, finish(Selection(splits, others), data, self.source, self.lenient)
 
 
 def _walk(store: Store, folder: str = "") -> tuple[list[str], list[str]]:

@@ -73,13 +73,13 @@ def select(listing: FileListing, source: Source) -> Selection:
     return _with_splits_chosen(selection, data, others, source, listing.lenient)
 
 
-def finish(
-    selection: Selection, data: list[str], others: str, source: Source, lenient: bool
-) -> Selection:
+def finish(selection: Selection, data: list[str], source: Source, lenient: bool) -> Selection:
     """Apply `source.files` and `source.splits` to one file, or to the matches of a glob."""
+    if source.config and not lenient:
+        raise RecipeError(f"source.config needs a folder, and {source.path} is not one.")
     if source.files:
         selection.splits = layout.named_files(source.files, data, str(source.path), source.format)
-        others = _NOT_IN_FILES
+    others = _NOT_IN_FILES if source.files else unread.NO_SPLIT
     return _with_splits_chosen(selection, data, others, source, lenient)
 
 

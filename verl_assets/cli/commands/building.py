@@ -52,6 +52,3 @@ def list_() -> None:
     from verl_assets.cli.listing import show_recipes
 
     show_recipes(settings_for())
-
-
-COMMANDS = [build, preview, list_]

@@ -31,6 +31,3 @@ def check(
     sys.exit(
         0 if check_files(files, CheckOptions(trainer_python=trainer, **options), as_json) else 1
     )
-
-
-COMMANDS = [check]

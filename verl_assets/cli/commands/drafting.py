@@ -51,6 +51,3 @@ def new(name: str, origin: str, **given: Any) -> None:
     reading = ("config", "encoding", "sheet", "format", "header_row", "quoted")
     options = {key: value for key in reading if (value := given.pop(key)) is not None}
     start_recipe(name, origin, settings_for(), options, **given)
-
-
-COMMANDS = [new]

@@ -66,6 +66,3 @@ def label(recipe: str, row: str, source: str | None, out: str | None, **decision
     from verl_assets.stages.build import Build
 
     show_labelled(label_row(Build.load(recipe, settings_for(out)), row, source, **decision))
-
-
-COMMANDS = [review, show, label]

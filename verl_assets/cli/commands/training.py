@@ -79,6 +79,3 @@ def rehearse(
 
     settings = settings_for(out, model=model, trainer_python=trainer_python)
     sys.exit(0 if rehearse_exports(words, settings, **given) else 1)
-
-
-COMMANDS = [launch, rehearse]

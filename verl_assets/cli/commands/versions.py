@@ -65,6 +65,3 @@ def prune(names: tuple[str, ...], out: str | None, **options: Any) -> None:
     from verl_assets.cli.prune import prune_exports
 
     prune_exports(names, settings_for(out), **options)
-
-
-COMMANDS = [diff, rebuild, versions, prune]

@@ -6,11 +6,9 @@ from typing import Any
 import pyarrow as pa
 
 from verl_assets.formats.clips import as_wav
-from verl_assets.formats.media.base import Media, listed, resolved, source_of
+from verl_assets.formats.media.base import Media, resolved, source_of
 from verl_assets.formats.media.published import FILE, clip, path_rules
-from verl_assets.records.batch import Batch, Problems
 from verl_assets.schema.schemas import Column, Rule
-from verl_assets.templates.template import field_or_template
 
 _PATHS = pa.list_(pa.string())
 
@@ -20,10 +18,8 @@ class Audios(Media):
     column = Column(pa.list_(FILE), "Each sound's file, one for each <audio> tag.")
     exported_column = Column(_PATHS, "The path of each sound, in the version's folder.")
 
-    def load(self, field: str, root: str | None, batch: Batch, problems: Problems) -> pa.Array:
-        values = field_or_template(field).evaluate(batch, problems)
-        rows = problems.each(lambda value: [_file(item, root) for item in listed(value)], values)
-        return pa.array(rows, self.column.type)
+    def loaded(self, given: list[Any], root: str | None) -> list[dict[str, Any]]:
+        return [_file(item, root) for item in given]
 
     def exported(self, column: pa.Array, filled: Collection[str], folder: str) -> pa.Array:
         rows = [[f"{folder}/{file['name']}" for file in row] for row in column.to_pylist()]

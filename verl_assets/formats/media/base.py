@@ -17,6 +17,7 @@ from verl_assets.records.table import single
 from verl_assets.records.values import parsed
 from verl_assets.schema.schemas import Column, Rule
 from verl_assets.settings import is_url
+from verl_assets.templates.template import field_or_template
 
 # The base64 of how PNG, JPEG, GIF, WebP, WAV and TIFF files begin.
 _BASE64 = re.compile(r"data:[^,]*;base64,|(?=iVBORw0KGgo|/9j/|R0lGOD|UklGR|SUkqA|TU0AK)")
@@ -31,6 +32,12 @@ class Media:
 
     def load(self, field: str, root: str | None, batch: Batch, problems: Problems) -> pa.Array:
         """`root` is the folder that paths start from; None where they must not be followed."""
+        values = field_or_template(field).evaluate(batch, problems)
+        rows = problems.each(lambda value: self.loaded(listed(value), root), values)
+        return pa.array(rows, self.column.type)
+
+    def loaded(self, given: list[Any], root: str | None) -> list[dict[str, Any]]:
+        """One row's items, as `column` holds them."""
         raise NotImplementedError
 
     def embedded_bytes(self, field: str, root: str | None, batch: Batch) -> list[int]:

@@ -24,12 +24,8 @@ class Images(Media):
     name = "images"
     column = exported_column = Column(IMAGES, "The bytes of each image, one for each <image> tag.")
 
-    def load(self, field: str, root: str | None, batch: Batch, problems: Problems) -> pa.Array:
-        def embed(value: Any) -> list[dict[str, Any]]:
-            return [{"bytes": load_image(item, root), "path": None} for item in listed(value)]
-
-        values = field_or_template(field).evaluate(batch, problems)
-        return pa.array(problems.each(embed, values), IMAGES)
+    def loaded(self, given: list[Any], root: str | None) -> list[dict[str, Any]]:
+        return [{"bytes": load_image(item, root), "path": None} for item in given]
 
     def embedded_bytes(self, field: str, root: str | None, batch: Batch) -> list[int]:
         def size(item: Any) -> int:

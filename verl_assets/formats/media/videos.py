@@ -6,14 +6,12 @@ from typing import IO, Any
 import pyarrow as pa
 
 from verl_assets.errors import RowError, nearest
-from verl_assets.formats.media.base import Media, listed, resolved, source_of
+from verl_assets.formats.media.base import Media, resolved, source_of
 from verl_assets.formats.media.images import load_image
 from verl_assets.formats.media.published import FILE, clip, described, path_rules
-from verl_assets.records.batch import Batch, Problems
 from verl_assets.records.lists import items
 from verl_assets.records.values import parsed
 from verl_assets.schema.schemas import Column, Rule
-from verl_assets.templates.template import field_or_template
 
 _REAL = ("fps", "sample_fps", "video_start", "video_end")
 _COUNTS = ("nframes", "min_frames", "max_frames", "min_pixels", "max_pixels", "total_pixels")
@@ -33,14 +31,9 @@ class Videos(Media):
     column = Column(pa.list_(_VIDEO), "Each video's file or frames, one for each <video> tag.")
     exported_column = Column(None, "Each video's path in the version's folder, and its settings.")
 
-    def load(self, field: str, root: str | None, batch: Batch, problems: Problems) -> pa.Array:
-        def videos(value: Any) -> list[dict[str, Any]]:
-            given = listed(value)
-            are_frames = given and all(map(_is_picture, given))
-            return [_video(item, root) for item in ([given] if are_frames else given)]
-
-        values = field_or_template(field).evaluate(batch, problems)
-        return pa.array(problems.each(videos, values), self.column.type)
+    def loaded(self, given: list[Any], root: str | None) -> list[dict[str, Any]]:
+        are_frames = given and all(map(_is_picture, given))
+        return [_video(item, root) for item in ([given] if are_frames else given)]
 
     def filled(self, column: pa.Array) -> Iterator[str]:
         return (f"videos.{key}" for key in _VIDEO.names if items(column, key).drop_null())
