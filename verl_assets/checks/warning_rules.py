@@ -18,6 +18,7 @@ GROUND_TRUTH = "reward_model.ground_truth"
 # What an unescaped string makes of \a, \b, \v, \f, \text, \times, \theta, \right and \rho.
 _SWALLOWED = r"[\x07\x08\x0b\x0c]|\t(?:ext[{a-z]|imes\b|heta\b)|\r(?:ight|ho\b)"
 _SPECIAL_TOKEN = r"<[|\x{ff5c}][\w\x{2581}]+[|\x{ff5c}]>|\[/?INST\]|<<SYS>>|<(?:start|end)_of_turn>"
+_SPREADSHEET_ERROR = r"^#(?:N/A|NAME\?|(?:REF|VALUE|DIV/0|NUM|NULL)!)$"
 _PICTURE_LINK = (
     r"!\[[^\]\n]*\]\([^)\n]*(?:\.(?i:png|jpe?g|gif|svg|webp|bmp|tiff?)|://)[^)\n]*\)"
     r"|<img\s[^>]*src\s*=|\[img\b[^\]]*\]\S+\[/img\]|\\includegraphics\b"
@@ -117,6 +118,13 @@ def warning_rules() -> list[Rule]:
             "Store what the box holds; a recipe does that with `reward.extract: boxed`.",
             lambda table: _matching(_truths(table), r"^[\s$]*\\boxed\b", "\\"),
             "A scorer compares it with what a reply's box holds, so a right reply may lose.",
+        ),
+        warning(
+            "unnatural_answer",
+            "the ground truth is a spreadsheet's error, such as #N/A",
+            "Mend the formula, or drop such rows with `source.where`.",
+            lambda table: _matching(_truths(table), _SPREADSHEET_ERROR, "#"),
+            "The model gets nothing for being right.",
         ),
         warning(
             "suspicious_answer",

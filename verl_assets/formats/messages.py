@@ -133,18 +133,13 @@ def _reads_structs(source: Template, batch: Batch) -> bool:
 
 
 def _storable_dialogue(value: Any) -> list[Message]:
-    with _as_row_error():
+    with as_row_error():
         to_json(messages := read_dialogue(value))
     return messages
 
 
-def require_storable(value: Any) -> None:
-    with _as_row_error():
-        to_json(value)
-
-
 @contextmanager
-def _as_row_error() -> Iterator[None]:
+def as_row_error() -> Iterator[None]:
     """JSON text within a field is parsed only here, and may spell half a character."""
     try:
         yield

@@ -6,12 +6,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from verl_assets.errors import RowError
-from verl_assets.formats.messages import Dialogues, dialogues, message, require_storable, unpadded
+from verl_assets.formats.messages import Dialogues, as_row_error, dialogues, message, unpadded
 from verl_assets.formats.tool_calls import Message, Tool, check_calls, read_tools
 from verl_assets.recipe.model import Turn
 from verl_assets.records.batch import Batch, Problems
 from verl_assets.records.lists import is_blank, items, total
 from verl_assets.records.table import match_name
+from verl_assets.records.values import to_json
 from verl_assets.schema.types import MESSAGES
 from verl_assets.templates.template import Template, field_or_template, template
 
@@ -73,7 +74,8 @@ def checked_tools(
 
 def _tools(value: object, *, is_named: bool) -> list[Tool] | None:
     try:
-        require_storable(tools := read_tools(value))
+        with as_row_error():
+            to_json(tools := read_tools(value))
     except RowError:
         # A field that merely has that name, or RL's tool settings, declares nothing.
         if is_named or (isinstance(value, str) and '"parameters"' in value):

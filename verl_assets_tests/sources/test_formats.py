@@ -217,3 +217,8 @@ def test_lines_read_the_same_in_blocks_of_any_size(project, monkeypatch, block):
     assert project.truths() == ["1.50", "-0", "[1,-0]", "5-0 -0", "-0.0", "7"]
     assert project.reasons() == {5: "unreadable", 6: "too_deep"}
     assert "line 7 of" in project.listed()[0]["detail"]
+
+
+def test_a_spreadsheets_error_that_was_saved_as_an_answer_is_named(project):
+    path = project.write("t.csv", "question,answer\nPeru's capital?,Lima\nMars's capital?,#N/A\n")
+    assert "spreadsheet's error" in project.build(path, reward={"scorer": "exact"})
