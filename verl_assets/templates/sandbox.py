@@ -16,6 +16,9 @@ FUNCTIONS = {"range": safe_range, "dict": dict, "namespace": jinja2.utils.Namesp
 """Offered to a template unless a field has the same name."""
 
 
+_SPELLED = re.compile(r"[-+]?[0-9]{1,100}(\.[0-9]+)?|true|false")
+
+
 class Missing(jinja2.StrictUndefined):
     """A null or absent value. It can be tested and given a default, but never printed."""
 
@@ -54,11 +57,9 @@ class Sandbox(ImmutableSandboxedEnvironment):
     code_generator_class = _Compiler
 
     def compared(self, value: Any) -> Any:
-        """A table's `1` is text, so `level != 1` would be true for every row."""
-        if isinstance(value, str) and re.fullmatch(r"(?i)-?\d+(\.\d+)?|true|false", value):
-            raise ValueError(
-                f"{value!r} is text; to compare it, add `| int`, `| float` or `| bool`"
-            )
+        """Beside a number, text is the value that it spells, since a table's `1` is text."""
+        if isinstance(value, str) and _SPELLED.fullmatch(text := value.strip().lower()):
+            return _boolean(text) if text.isalpha() else float(text) if "." in text else int(text)
         return value
 
     def getattr(self, obj: Any, attribute: str) -> Any:

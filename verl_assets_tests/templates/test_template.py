@@ -70,8 +70,8 @@ def test_a_filter_that_cannot_read_a_value_names_it(name):
     ("test", "text", "value"),
     [("!= 1", "1", 1), ("not in [-1, 2]", "-1", -1), ("> 0.5", "0", 0), ("!= true", "True", True)],
 )
-def test_text_is_not_compared_with_the_number_that_it_spells(test, text, value):
-    assert render(f"{{{{ n {test} }}}}", {"n": text}) == "template_error"
+def test_text_is_compared_as_the_number_that_it_spells(test, text, value):
+    assert render(f"{{{{ n {test} }}}}", {"n": text}) == "false"
     assert render(f"{{{{ n {test} }}}}", {"n": value}) == "false"
 
 
