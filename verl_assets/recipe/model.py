@@ -241,8 +241,8 @@ class Recipe(Section):
         if self.reward and any(self.columns.get(name) for name in ("prompt", "reward_model")):
             raise ValueError("columns: the build makes `prompt` and `reward_model` itself")
         asked = "\n".join(turn.content or "{{" for turn in self.prompt)
-        has_media = self.images or self.videos or self.audios
-        if not (has_media or re.search("{[{%]", asked)) and (meant := _MEANT_FIELD.search(asked)):
+        varies = self.images or self.videos or self.audios or self.tools or self.interaction
+        if not (varies or re.search("{[{%]", asked)) and (meant := _MEANT_FIELD.search(asked)):
             field = meant[1] or meant[2]
             raise ValueError(f"every row has the same prompt. Write a field as {{{{ {field} }}}}")
         if self.kind != "rl" and (self.tools or self.interaction or self.agent_name):
