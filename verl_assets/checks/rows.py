@@ -18,6 +18,7 @@ from verl_assets.rewards.audit.findings import add_doubts
 from verl_assets.schema.findings import Findings
 from verl_assets.schema.rules import is_ruled
 from verl_assets.schema.schemas import Schema, violations
+from verl_assets.schema.types import conversation_column
 from verl_assets.scorers import routed_scorer
 from verl_assets.scorers.base import Scorer
 
@@ -71,7 +72,7 @@ class RowCheck:
         rows, findings.answers = np.flatnonzero(sound), count_answers(table)
         add_doubts(findings, doubts, np.arange(len(table)))
         used = self._routing(table, findings) if {"data_source", "reward_model"} <= names else set()
-        if self.length and (name := next((n for n in ("messages", "prompt") if n in names), None)):
+        if self.length and (name := conversation_column(names)) in names:
             self._length(self.length, table.filter(sound), name, rows, findings)
         return findings, used, rows
 

@@ -13,6 +13,7 @@ from verl_assets.records.batch import positions
 from verl_assets.records.lists import items, lengths, may_hold, total
 from verl_assets.records.table import single
 from verl_assets.schema.schemas import Rule
+from verl_assets.schema.types import conversation_column
 
 GROUND_TRUTH = "reward_model.ground_truth"
 # What an unescaped string makes of \a, \b, \v, \f, \text, \times, \theta, \right and \rho.
@@ -40,7 +41,7 @@ def _matching(texts: pa.Array, pattern: str, marks: Iterable[str]) -> pa.Array:
 
 
 def _in_prompt(table: pa.Table, pattern: str, marks: Iterable[str]) -> pa.Array:
-    name = "messages" if "messages" in table.column_names else "prompt"
+    name = conversation_column(table.column_names)
     if name not in table.column_names:
         return pa.repeat(False, len(table))
     if table[name].type == pa.string():

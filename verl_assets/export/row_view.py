@@ -6,6 +6,7 @@ import msgspec
 
 from verl_assets.formats.dialogue import DIALOGUE, as_text, without_padding
 from verl_assets.records.values import from_json, parsed, shorten, to_text
+from verl_assets.schema.types import conversation_column
 
 _USES = {"trained": "trained on", "masked": "masked: not trained on"}
 _SETTINGS = {"tools_kwargs": "tool settings", "interaction_kwargs": "interaction settings"}
@@ -25,11 +26,11 @@ class Piece(NamedTuple):
 def pieces_of(row: dict[str, Any], tool_schemas: str = "") -> list[Piece]:
     """Return an exported row of any kind as the trainer will see it."""
     whole = from_json(row[DIALOGUE]) if row.get(DIALOGUE) else None
-    if "chosen" in row:
+    if "chosen" in row and "reward_model" not in row:
         return _pair(whole or {side: row.get(side) for side in ("prompt", "chosen", "rejected")})
-    pieces = _tools(row.get("tools") or tool_schemas)
-    for message in whole or row.get("messages") or row.get("prompt") or ():
-        is_taught = "messages" in row and message["role"] == "assistant"
+    pieces, column = _tools(row.get("tools") or tool_schemas), conversation_column(row)
+    for message in whole or row.get(column) or ():
+        is_taught = column == "messages" and message["role"] == "assistant"
         use = "masked" if message.get("weight") == 0 else "trained"
         pieces.append(Piece(message["role"], as_text(message), use if is_taught else ""))
     if row.get("reward_model"):

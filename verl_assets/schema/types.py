@@ -1,6 +1,7 @@
 """The declared types of an export. Text is `string` and lists are `list`, so that files combine."""
 
 import json
+from collections.abc import Collection
 from typing import Any
 
 import pyarrow as pa
@@ -32,3 +33,9 @@ def scoring_of(schema: pa.Schema) -> dict[str, Any] | None:
     except ValueError:
         return None
     return scoring if isinstance(scoring, dict) else None
+
+
+def conversation_column(names: Collection[str]) -> str:
+    """The one that verl reads. An RL row's `messages` is only a column of the user's."""
+    is_rl = "prompt" in names and any(name.partition(".")[0] == "reward_model" for name in names)
+    return "messages" if "messages" in names and not is_rl else "prompt"

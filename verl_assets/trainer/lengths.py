@@ -16,6 +16,7 @@ from verl_assets.compare.token_counts import load_tokenizer
 from verl_assets.formats.dialogue import DIALOGUE, restored
 from verl_assets.records.lists import items, lengths, total
 from verl_assets.records.table import single
+from verl_assets.schema.types import conversation_column
 
 # What a chat template may add: a default system prompt, a preamble for tools, each message's tags.
 _TEMPLATE_TOKENS, _TOOLS_TOKENS, _MESSAGE_TOKENS = 256, 256, 16
@@ -64,10 +65,6 @@ def vision_of(model: str) -> Vision:
                 most = config.get("max_pixels") or size.get("longest_edge", 16384 * side**2)
                 return Vision(config["patch_size"], side, max(4, least // side**2), most // side**2)
     return Vision()
-
-
-def conversation_column(names: list[str]) -> str:
-    return "messages" if "messages" in names else "prompt"
 
 
 def text_bounds(table: pa.Table, tools: str = "") -> np.ndarray:
