@@ -25,6 +25,7 @@ from verl_assets.stages.labels import DROPPED, Labels
 from verl_assets.stages.screening import RecipeAudit
 from verl_assets.stages.setting_shapes import shapes_in
 from verl_assets.stages.stale_labels import LABELS, judge_labels
+from verl_assets.stages.templated import prompt_templates
 from verl_assets.templates import typed
 from verl_assets.templates.template import field_or_template, template
 from verl_assets.templates.uses import Use, field_uses, template_uses
@@ -100,7 +101,7 @@ class Rewarded(StoredStage):
         return [gate, *audit, judge_labels(dataset, build)]
 
     def apply(self, batch: Batch) -> Outcome:
-        problems, summary = Problems(), Summary()
+        problems, summary = Problems(), Summary(notes=self._given_away())
         columns = self.reward_columns(batch, problems)
         summary.labels = self.labels.matches(columns)
         self.validate(batch, columns, problems)
@@ -110,6 +111,17 @@ class Rewarded(StoredStage):
         if self.audit:
             columns |= self.audit.apply(batch.add(columns), problems, summary)
         return Outcome(columns, problems, summary)
+
+    def _given_away(self) -> list[str]:
+        """A warning if the prompt prints the field that is the answer."""
+        reward = self.recipe.reward
+        if not reward or reward.distractors or not isinstance(reward.answer, str):
+            return []
+        answer = field_or_template(reward.answer).lone_field
+        printed = [t.fields for t in prompt_templates(self.recipe) if t.only_substitutes]
+        if not any(answer in fields for fields in printed):
+            return []
+        return [f"The prompt shows `{reward.answer}`, the answer. A model is paid for copying it."]
 
     def columns(self, batch: Batch, problems: Problems) -> Columns:
         """Those of `apply`, with no check and no audit."""

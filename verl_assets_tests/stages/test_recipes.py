@@ -207,3 +207,20 @@ def test_hellaswags_markers_and_unlabelled_rows(project):
     assert project.prompts("hellaswag") == ["Home: How to sit. Find a chair."]
     assert project.rows("hellaswag")[0]["reward_model"]["choices"] == [" Sit.", "Run."]
     assert (project.truths("hellaswag"), project.reasons("hellaswag")) == ([0], {1: "filtered"})
+
+
+@pytest.mark.parametrize("name", ["messages", "chosen", "response"])
+def test_a_column_with_the_name_of_another_kind_s_is_only_carried_along(project, name):
+    rows = [{**row, "question": row["question"] + " Think." * 400} for row in sums(3)]
+    project.build(rows, name="plain")
+    project.build(rows, columns={name: "{{ answer }}"})
+    assert [row[name] for row in project.rows()] == ["0", "2", "4"]
+    lengths = [project.manifest(n)["verl"]["data.max_prompt_length"] for n in ("plain", "mine")]
+    assert lengths[0] == lengths[1]
+    assert "What is 1 plus 1?" in project.run("show", "mine", "train:1")
+    assert not project.checked(project.export() / "train.parquet").keys() - {"unknown_data_source"}
+
+
+def test_a_prompt_that_prints_the_answer_gets_a_warning(project):
+    assert "paid for copying" not in project.build(sums(3))
+    assert "paid for copying" in project.build(sums(3), prompt="{{ question }} ({{ answer }})")
