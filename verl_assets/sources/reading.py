@@ -86,14 +86,17 @@ def read_pinned(file: SourceFile, reading: Reading) -> Iterator[Chunk]:
     found = read_file(reading)
     if keys := reading.options.unnest:
         notes: list[str] = []
-        found = chunks(_unnested(found, keys, notes), notes)
+        found = chunks(_unnested(found, keys, file.name, notes), notes)
     for chunk in found:
         yield replace(chunk, records=chunk.records.with_defaults(partitions)).in_file(file.name)
     file.require_unchanged()
 
 
-def _unnested(found: Iterable[Chunk], keys: list[str], notes: list[str]) -> Iterator[Item]:
+def _unnested(
+    found: Iterable[Chunk], keys: list[str], name: str, notes: list[str]
+) -> Iterator[Item]:
     """Each inner record has the line of the one around it."""
+    opened: set[str] = set()
     for chunk in found:
         notes += chunk.notes
         records = iter(chunk.records.to_dicts())
@@ -101,7 +104,9 @@ def _unnested(found: Iterable[Chunk], keys: list[str], notes: list[str]) -> Iter
             if at in chunk.broken:
                 yield chunk.broken[at], len(str(chunk.broken[at].text)), line
             else:
-                yield from ((r, len(str(r)), line) for r in unnested(next(records), keys))
+                yield from ((r, len(str(r)), line) for r in unnested(next(records), keys, opened))
+    if unopened := [key for key in keys if key not in opened]:
+        notes.append(f"`source.unnest`: no record of {name} has a list under '{unopened[0]}'.")
 
 
 def _coalesced(found: Iterable[Chunk]) -> Iterator[Chunk]:

@@ -201,3 +201,12 @@ def test_a_list_that_a_template_converts_keeps_its_type(project):
     rows = [{**row, "nums": ["1", "2"]} for row in sums(1)]
     project.build(rows, extra_info={"nums": '{{ nums | map("int") | list }}'})
     assert project.rows()[0]["extra_info"]["nums"] == [1, 2]
+
+
+def test_a_list_to_unnest_that_no_record_has_is_named(project):
+    rows = [{"question": "What is 1 plus 1?", "answer": "2", "parts": [{"answer": "3"}]}]
+    assert "no record of mine.jsonl has a list under 'part'" in project.build(
+        rows, source={"unnest": "part"}
+    )
+    assert "has a list" not in project.build(rows, source={"unnest": "parts"})
+    assert project.truths() == ["3"]

@@ -11,20 +11,22 @@ Record = dict[str, Any]
 _COMPARED = 100
 
 
-def unnested(record: Record, keys: Sequence[str]) -> Iterator[Record]:
+def unnested(record: Record, keys: Sequence[str], opened: set[str]) -> Iterator[Record]:
     """One record for each item of the nested lists `keys`, with the fields of those around it.
 
-    A record with no such items stays as it is, so that the build accounts for it.
+    A record with no such items stays as it is, so that the build accounts for it. The keys that
+    had items are added to `opened`.
     """
     items = parsed(record.get(keys[0])) if keys else None
     if not isinstance(items, list) or not items:
         yield record
         return
+    opened.add(keys[0])
     around = {name: value for name, value in record.items() if name != keys[0]}
     for item in items:
         own = item if isinstance(item, dict) else {keys[0]: item}
         outer = {f"outer_{name}" if name in own else name: v for name, v in around.items()}
-        yield from unnested(outer | own, keys[1:])
+        yield from unnested(outer | own, keys[1:], opened)
 
 
 def keyed_records(document: Record) -> list[Record] | None:
