@@ -140,7 +140,8 @@ def check(
     max_prompt_tokens: int = 512,
 ) -> Checked:
     """Check verl parquet files from anywhere, as `verl-assets check` does. Raises UserError."""
-    from verl_assets.checks.files import CheckOptions, inspect_files
+    from verl_assets.checks.files import CheckOptions
+    from verl_assets.checks.together import inspect_files
 
     if not files:
         raise RecipeError("Name at least one parquet file to check.")

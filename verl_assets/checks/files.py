@@ -1,10 +1,8 @@
-"""Checking whole files, and then the files against each other."""
+"""Checking one whole file."""
 
 import functools
-import itertools
 import re
-import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -15,7 +13,6 @@ import pyarrow.parquet as pq
 
 from verl_assets.checks.audited import FileAudit
 from verl_assets.checks.guessable import flag_guessable
-from verl_assets.checks.repeats import Compared, find_repeats
 from verl_assets.checks.rows import RowCheck
 from verl_assets.checks.statements import doubt_of, prompt_faults
 from verl_assets.compare.chat_template import ChatTemplate
@@ -28,23 +25,19 @@ from verl_assets.compare.fingerprints import (
     indexes,
 )
 from verl_assets.compare.token_counts import LengthLimit, load_tokenizer
-from verl_assets.engine.local import Engine, open_engine
-from verl_assets.errors import RecipeError
+from verl_assets.engine.local import Engine
 from verl_assets.formats.kinds import format_of_file
-from verl_assets.manifest.model import REWARD
-from verl_assets.masking import redact
 from verl_assets.records.arrow_files import parquet_tables, plain_type
 from verl_assets.records.batch import positions_by_value
 from verl_assets.records.table import single
 from verl_assets.rewards.audit.findings import Candidate, lowest_ranked
 from verl_assets.rewards.audit.function import RewardFunction
-from verl_assets.schema.columns import conflicts, usable_columns
-from verl_assets.schema.findings import Finding, Findings, errors_first
+from verl_assets.schema.columns import usable_columns
+from verl_assets.schema.findings import Findings
 from verl_assets.schema.types import scoring_of
 from verl_assets.scorers import scorers
 from verl_assets.settings import absolute
 from verl_assets.sources.readers.columnar import invalid_rows
-from verl_assets.storage.store import open_store
 from verl_assets.usercode import capture
 
 _VERLS_OWN = "from verl.utils.reward_score import default_compute_score as compute_score\n"
@@ -90,7 +83,7 @@ class CheckOptions:
 
 
 @dataclass
-class _Inspected:
+class Inspected:
     findings: Findings
     kind: str = ""
     rows: int = 0
@@ -101,49 +94,10 @@ class _Inspected:
     scorers: set[str] = field(default_factory=set)
 
 
-def inspect_files(files: Sequence[str], options: CheckOptions) -> list[Finding]:
-    inspected = []
-    with open_engine("local") as engine, tempfile.TemporaryDirectory() as scratch:
-        for file in dict.fromkeys(files):
-            inspected.append(result := _Inspected(Findings(redact(file))))
-            path, has_reward = _local(file, Path(scratch, "file"))
-            try:
-                _inspect(path, has_reward, result, options, engine, RunWriter(Path(scratch)))
-            except (OSError, pa.ArrowException, UnicodeDecodeError) as error:
-                words = (
-                    f"it is cut off, damaged or not parquet ({str(error).splitlines()[0][:200]})",
-                    "verl fails to load it.",
-                    "Copy or write it again.",
-                )
-                result.findings.add(True, "unreadable", words, count=1)
-        files_read = [
-            Compared(r.findings.file, [r.findings], r.answers_conflict) for r in inspected
-        ]
-        find_repeats(files_read, [run for result in inspected for run in result.runs], engine)
-    for one, other in itertools.combinations(inspected, 2):
-        _compare(one, other)
-    _mixed_shapes(inspected)
-    for result in (result for result in inspected if not result.has_index):
-        for finding in (finding for finding in result.findings.found.values() if finding.rows):
-            finding.fix += " The file has no usable index, so rows are counted from 0."
-    return errors_first(result.findings for result in inspected)
-
-
-def _local(file: str, scratch: Path) -> tuple[Path, bool]:
-    """And whether a reward.py lies beside it."""
-    folder, _, name = absolute(file).rpartition("/")
-    store = open_store(folder or "/")
-    if (item := store.stat(name)) is None or item.is_folder:
-        raise RecipeError(
-            f"{file} is not a file. Name each parquet file, as in data/gsm8k/*.parquet."
-        )
-    return store.local_copy(name, scratch), store.stat(REWARD) is not None
-
-
-def _inspect(
+def inspect_file(
     path: Path,
     has_reward: bool,
-    result: _Inspected,
+    result: Inspected,
     options: CheckOptions,
     engine: Engine,
     runs: RunWriter,
@@ -294,35 +248,3 @@ def _layout(metadata: pq.FileMetaData, findings: Findings) -> None:
                 "Write it with a smaller row_group_size.",
             )
             findings.add(True, "row_group_too_large", words, count=group.num_rows)
-
-
-def _compare(one: _Inspected, other: _Inspected) -> None:
-    name = other.findings.file
-    if one.kind == other.kind == "rl":
-        for conflict in conflicts(one.schema, other.schema):
-            words = (
-                f"{conflict} in {name}",
-                "verl cannot load the two together.",
-                "Give it one type.",
-            )
-            one.findings.add(True, "incompatible_files", words, count=one.rows)
-        for lacks, has in ((one, other), (other, one)):
-            if "agent_name" in {*has.schema.names} - {*lacks.schema.names}:
-                words = (
-                    f"it has no `agent_name`, and {has.findings.file} has",
-                    'Loaded together, its rollouts fail with "Agent loop None not registered".',
-                    "Combine them with a `mix:` recipe, or set `agent_name: single_turn_agent`.",
-                )
-                lacks.findings.add(True, "agent_mismatch", words, count=lacks.rows)
-
-
-def _mixed_shapes(inspected: list[_Inspected]) -> None:
-    used = {name for result in inspected for name in result.scorers}
-    for result in inspected:
-        if "math_dapo" in result.scorers and len(used) > 1:
-            words = (
-                "math_dapo gives a mapping and -1 or 1, and the other scorers a number from 0 to 1",
-                "Validation over both fails, and the rewards are not comparable.",
-                "Combine them with a `mix:` recipe.",
-            )
-            result.findings.add(False, "mixed_rewards", words, count=result.rows)

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 import msgspec
 
-from verl_assets.checks.files import CheckOptions, inspect_files
+from verl_assets.checks.files import CheckOptions
+from verl_assets.checks.together import inspect_files
 from verl_assets.cli.terminal import say
 from verl_assets.masking import redact
 from verl_assets.schema.findings import Finding
