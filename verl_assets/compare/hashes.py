@@ -17,6 +17,7 @@ from verl_assets.schema.types import MEDIA_TAGS
 
 ODD = np.uint64(0x9E3779B97F4A7C15)
 _AT_ONCE = 1024
+_LOWER_CASE_BIT = 0x20
 
 
 def hashes(column: pa.Array | pa.ChunkedArray, *, loose: bool = False) -> np.ndarray:
@@ -112,7 +113,9 @@ def screening_hashes(table: pa.Table) -> np.ndarray:
 def _bare(texts: pa.Array) -> pa.Array:
     """In one letter case, and without spaces and `$()[\\]`. NumPy leaves the interpreter free."""
     codes, edges = text_bytes(texts)
-    is_seen = (codes > 32) & (codes != 36) & (codes | 1 != 41) & (codes - np.uint8(91) > 2)
-    seen = np.flatnonzero(is_seen)
-    buffers = np.searchsorted(seen, edges).astype(np.int32), codes.take(seen, mode="wrap") | 32
+    is_round = (codes == ord("(")) | (codes == ord(")"))
+    is_square = (codes >= ord("[")) & (codes <= ord("]"))  # the backslash lies between them
+    seen = np.flatnonzero((codes > ord(" ")) & (codes != ord("$")) & ~(is_round | is_square))
+    lower = codes.take(seen, mode="wrap") | _LOWER_CASE_BIT  # this mode is the quickest
+    buffers = np.searchsorted(seen, edges).astype(np.int32), lower
     return pa.Array.from_buffers(pa.binary(), len(texts), [None, *map(pa.py_buffer, buffers)])

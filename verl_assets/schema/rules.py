@@ -112,7 +112,7 @@ def _tags_disagree(table: pa.Table, name: str) -> np.ndarray:
 
 
 def _count(texts: pa.Array, tag: str) -> pa.Array:
-    return pc.count_substring(texts, tag) if may_hold(texts, tag) else pa.repeat(False, len(texts))
+    return pc.count_substring(texts, tag) if may_hold(texts, tag) else pa.repeat(0, len(texts))
 
 
 def _has_placeholder(table: pa.Table, name: str) -> pa.Array:
