@@ -254,13 +254,11 @@ def grader_for(function: RewardFunction) -> Grader:
 @contextmanager
 def graders() -> Iterator[None]:
     """Ends the children that are started within it: on an error, or with the outermost one."""
-    is_nested, token = _IS_OPEN.get(), _IS_OPEN.set(True)
+    is_nested, token, keeps_them = _IS_OPEN.get(), _IS_OPEN.set(True), False
     try:
         yield
-    except BaseException:
-        is_nested = False
-        raise
+        keeps_them = is_nested
     finally:
         _IS_OPEN.reset(token)
-        while _GRADERS and not is_nested:
+        while _GRADERS and not keeps_them:
             _GRADERS.popitem()[1].close()
