@@ -56,5 +56,6 @@ def chosen_letters(answer: str, question: str = "") -> str:
 
 
 def _quotes(text: str, option: str) -> bool:
-    own = re.escape(undecorated(option).strip(" ."))
-    return bool(re.fullmatch(rf"[ .:,)\]]*(?:[-\u2013\u2014] |\()?{own}[ .:,)]*", text))
+    own = undecorated(option).strip(" .")
+    pattern = rf"[ .:,)\]]*(?:[-\u2013\u2014] |\()?{re.escape(own)}[ .:,)]*"
+    return own in text and bool(re.fullmatch(pattern, text))  # most options need no compiling
